@@ -1,0 +1,43 @@
+# Finds nvcc, and gathers the flags of every target in `weft_options`.
+
+include(CheckCXXSourceRuns)
+include(CheckLanguage)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+set(WEFT_HAS_CUDA OFF)
+if(WEFT_CUDA)
+  check_language(CUDA)
+  if(CMAKE_CUDA_COMPILER)
+    # Machine code for Turing, Ampere and Hopper; the driver compiles the PTX for later GPUs.
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80 90a-real CACHE STRING "The GPUs to compile for")
+    set(CMAKE_CUDA_STANDARD 20)
+    enable_language(CUDA)
+    find_package(CUDAToolkit 12.4 REQUIRED)
+    set(WEFT_HAS_CUDA ON)
+  endif()
+endif()
+message(STATUS "Weft's CUDA back end: ${WEFT_HAS_CUDA}")
+
+check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"x86-64-v3\"); }" WEFT_AVX2)
+
+set(cxx_flags -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -fno-semantic-interposition -fno-math-errno)
+set(cuda_flags --expt-relaxed-constexpr --extended-lambda -Xcompiler=-Wall -Xfatbin=-compress-all)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  list(APPEND cxx_flags -Wno-restrict) # GCC 12 reports it inside std::string's own concatenation.
+endif()
+if(WEFT_AVX2)
+  list(APPEND cxx_flags -march=x86-64-v3)
+endif()
+if(WEFT_WERROR)
+  list(APPEND cxx_flags -Werror)
+  list(APPEND cuda_flags -Werror=all-warnings)
+endif()
+
+add_library(weft_options INTERFACE)
+target_compile_options(weft_options INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${cxx_flags}>"
+                                              "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")
+target_compile_definitions(weft_options INTERFACE WEFT_HAS_CUDA=$<BOOL:${WEFT_HAS_CUDA}>
+                                                  WEFT_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,35 @@
+// Stands in for the CUDA runtime in a build without it.
+#include "weft/runtime/cuda.h"
+#include "weft/runtime/error.h"
+
+namespace weft::cuda {
+namespace {
+
+[[noreturn]] void refuse() { throw Error(obstacle({})); }
+
+}  // namespace
+
+std::string obstacle(Device) { return "Weft was built without the CUDA toolkit"; }
+Properties properties(Device) { refuse(); }
+size_t free_bytes(Device) { refuse(); }
+
+DeviceScope::DeviceScope(Device device) {
+  if (device.is_cuda()) refuse();
+}
+DeviceScope::~DeviceScope() { previous_ = -1; }
+
+std::shared_ptr<void> allocate(Device, size_t) { refuse(); }
+std::shared_ptr<void> allocate_pinned(Device, size_t) { refuse(); }
+std::shared_ptr<CUstream_st> make_stream(Device) { refuse(); }
+std::shared_ptr<CUevent_st> make_event(Device) { refuse(); }
+
+void copy(void*, const void*, size_t, Stream) { refuse(); }
+void fill(void*, std::byte, size_t, Stream) { refuse(); }
+void record(Event, Stream) { refuse(); }
+void launch(Replay, Stream) { refuse(); }
+std::shared_ptr<CUgraphExec_st> capture(Stream, const std::function<void()>&) { refuse(); }
+
+void wait(Stream) { refuse(); }
+void wait(Event) { refuse(); }
+
+}  // namespace weft::cuda

@@ -1,0 +1,11 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_executable(weft_tests ${sources})
+target_include_directories(weft_tests PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(weft_tests PRIVATE weft weft_options weft_dependencies GTest::gmock GTest::gtest_main)
+# Test bodies gain nothing from optimization, and compile twice as fast without it.
+target_compile_options(weft_tests PRIVATE -O0)
+# Tests name their data relative to the project's root.
+gtest_discover_tests(weft_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_MODE PRE_TEST)

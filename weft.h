@@ -1,0 +1,5 @@
+// Everything that a program needs to use Weft.
+#pragma once
+
+#include "weft/memory/tensor.h"
+#include "weft/runtime/error.h"
