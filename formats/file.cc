@@ -1,0 +1,74 @@
+#include "weft/formats/file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <random>
+#include <system_error>
+
+#include "weft/runtime/require.h"
+
+namespace weft {
+
+namespace fs = std::filesystem;
+
+File::File(fs::path path, int flags)
+    : path_(std::move(path)), descriptor_(open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
+  check(descriptor_ >= 0, "open");
+}
+
+File::~File() { close(descriptor_); }
+
+int64_t File::size() const {
+  const int64_t end = lseek(descriptor_, 0, SEEK_END);
+  check(end >= 0, "seek");
+  return end;
+}
+
+void File::write(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    check(written >= 0 || errno == EINTR, "write");
+    if (written > 0) bytes.remove_prefix(written);
+  }
+}
+
+void File::check(bool succeeded, std::string_view verb) const {
+  if (!succeeded) fail("{}: cannot {}: {}", path_, verb, std::generic_category().message(errno));
+}
+
+void write_atomically(const fs::path& path, bool overwrite, const std::function<void(const File&)>& fill) {
+  const auto refuse_existing = [&] {
+    std::error_code unknown;
+    const fs::file_status status = fs::symlink_status(path, unknown);
+    require(overwrite || !fs::exists(status), "{}: exists already; use overwrite to replace it", path);
+    // Renaming would put a plain file in place of a device such as /dev/null.
+    require(!fs::is_directory(status) && !fs::is_other(fs::status(path, unknown)), "{}: is not a regular file", path);
+  };
+  refuse_existing();
+  const fs::path temporary = path.parent_path() / fmt::format(".weft-{:08x}.tmp", std::random_device()());
+  const File file = within(path.native(), [&] { return File(temporary, O_WRONLY | O_CREAT | O_EXCL); });
+  try {
+    within(path.native(), [&] {
+      fill(file);
+      file.check(fsync(file.descriptor()) == 0, "write");
+    });
+    // A link fails if the name was taken meanwhile. Where there are no links, a second look must do.
+    if (overwrite || link(temporary.c_str(), path.c_str()) != 0) {
+      refuse_existing();
+      file.check(std::rename(temporary.c_str(), path.c_str()) == 0, "rename");
+    }
+  } catch (...) {
+    unlink(temporary.c_str());
+    throw;
+  }
+  unlink(temporary.c_str());
+}
+
+void write_atomically(const fs::path& path, bool overwrite, std::string_view content) {
+  write_atomically(path, overwrite, [&](const File& file) { file.write(content); });
+}
+
+}  // namespace weft

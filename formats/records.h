@@ -1,0 +1,49 @@
+// The inputs of a command, streamed from text lines, JSON Lines, CSV or TSV.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace weft {
+
+/// One input. Unless it has an `error`, it has `text`, `image` or `ids`.
+struct Record {
+  int64_t line = 0;  ///< Where it starts, counted from 1.
+  std::optional<std::string> text, text_pair, target;
+  std::optional<std::filesystem::path> image;  ///< A relative path is already joined to the file's folder.
+  std::optional<std::vector<int32_t>> ids;
+  std::string error;  ///< "FILE:LINE: CAUSE" for a record that could not be read. Later ones still can be.
+};
+
+enum class RecordFormat { text, jsonl, csv, tsv };
+
+RecordFormat parse_record_format(std::string_view name);
+
+class RecordReader {
+ public:
+  /// "-" is standard input. With no `format`, the extension decides (.jsonl, .ndjson, .json, .csv, .tsv); any other
+  /// file, and standard input, is text.
+  explicit RecordReader(const std::filesystem::path& path, std::optional<RecordFormat> format = {});
+  ~RecordReader();
+
+  /// The next record, or nothing at the end. It waits for no input beyond that record. Throws if the whole file is
+  /// unusable, as with a wrong encoding or a table with no known column.
+  std::optional<Record> next();
+
+  /// Whether `next` would return without waiting for input.
+  bool ready();
+
+  /// The file's name as messages give it.
+  const std::string& name() const;
+
+ private:
+  class Parser;
+  std::unique_ptr<Parser> parser_;
+};
+
+}  // namespace weft
