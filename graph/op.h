@@ -1,0 +1,55 @@
+// An operation: immutable attributes, a shape rule, and a way to get its kernel.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "weft/graph/kernel.h"
+#include "weft/graph/type.h"
+
+namespace weft {
+
+class Variable;
+
+/// The layouts that a kernel can read. The plan copies an input that has another.
+enum class Layout {
+  contiguous,
+  rows,  ///< The last dimension is contiguous, and rows lie one `row_stride` apart, which may be 0.
+  any,
+};
+
+class Op {
+ public:
+  virtual ~Op() = default;
+
+  /// For people, with the attributes: `matmul(gelu)`.
+  virtual std::string name() const = 0;
+  /// Ops with one recipe compute the same function, so that graphs can share what they fold. By default no two do.
+  virtual std::string recipe() const;
+
+  /// The shape rule. An absent input is an empty Variable.
+  virtual std::vector<Type> infer(std::span<const Variable> inputs) const = 0;
+  virtual Kernel bind(const Operands& operands) const = 0;
+
+  virtual Layout accepts(int /*input*/) const { return Layout::contiguous; }
+  /// The rows of its outputs start at multiples of this many elements.
+  virtual int64_t row_alignment() const { return 1; }
+  /// The state input of which `output` is the next version, in the same bytes.
+  virtual std::optional<int> updates(int /*output*/) const { return std::nullopt; }
+  /// Whether row i of the outputs reads only row i of this input. An op with such an input reads its others whole.
+  virtual bool maps_rows_of(int /*input*/) const { return false; }
+};
+
+/// An op whose one output is a part of its one input's bytes, and so costs nothing.
+class ViewOp : public Op {
+ public:
+  /// The view of `input` that has `shape`. Where strides cannot express it, the plan asks again with a contiguous copy.
+  virtual std::optional<TensorView> view(const TensorView& input, const Shape& shape) const = 0;
+
+  std::string recipe() const override { return name(); }
+  Kernel bind(const Operands&) const final { return {}; }
+};
+
+}  // namespace weft

@@ -1,0 +1,35 @@
+// The values of parameters.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "weft/memory/tensor.h"
+
+namespace weft {
+
+/// Holds each parameter as it was given, often as a view of a mapped checkpoint, and shares among programs the forms
+/// that are made of them: converted, merged, on a device. A form lives as long as a program uses it.
+class Weights {
+ public:
+  Weights() = default;
+  Weights(std::map<std::string, Tensor> values) : values_(std::move(values)) {}
+
+  /// Gives a parameter its values, once.
+  void add(const std::string& name, Tensor values);
+  /// Throws if there is no such parameter.
+  const Tensor& at(const std::string& name) const;
+  const std::map<std::string, Tensor>& values() const { return values_; }
+
+  /// The form that `recipe` names. `make` is called unless a program already holds it.
+  std::shared_ptr<const Tensor> form(const std::string& recipe, const std::function<Tensor()>& make);
+  size_t form_bytes() const;
+
+ private:
+  std::map<std::string, Tensor> values_;
+  std::map<std::string, std::weak_ptr<const Tensor>> forms_;
+};
+
+}  // namespace weft
