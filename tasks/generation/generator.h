@@ -1,0 +1,54 @@
+// Generation and scoring for a loaded model, or for an ensemble of them.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "weft/formats/repository.h"
+#include "weft/formats/tokenizer/tokenizer.h"
+#include "weft/graph/executor.h"
+#include "weft/tasks/generation/options.h"
+
+namespace weft {
+
+class Network;
+
+/// The defaults in a checkpoint's `generation_config.json`, or else in its `config.json`. A setting that changes
+/// results and is not implemented is an error.
+GenerateOptions read_generation_defaults(const Repository& repository);
+
+/// What a fairseq checkpoint decodes with: fairseq's rules, five beams, and its dictionaries' special tokens.
+GenerateOptions fairseq_generation_defaults();
+
+struct GeneratorParts {
+  struct Member {
+    std::shared_ptr<const Network> network;
+    std::string scope;  ///< In front of its parameters' names among the executor's weights; empty for a lone model.
+  };
+
+  std::vector<Member> members;  ///< More than one make an ensemble. The caller checks that their tokenizers match.
+  std::shared_ptr<Executor> executor;
+  DType dtype = f32;
+  std::optional<Tokenizer> tokenizer;
+  GenerateOptions defaults;
+};
+
+/// Safe to call from many threads, whose requests share a running batch. Programs are compiled on first use.
+/// Options that no prompt could satisfy throw; a prompt that fails alone has an `error` in its result.
+class Generator {
+ public:
+  explicit Generator(GeneratorParts parts);
+  ~Generator();
+
+  std::vector<Generation> generate(std::span<const Prompt> prompts, const GenerateOptions& options);
+  std::vector<Score> score(std::span<const Prompt> prompts, const ScoreOptions& options);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace weft
