@@ -1,0 +1,64 @@
+// A definition, a config and weights: a model that can be added to any graph.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "weft/formats/json_fwd.h"
+#include "weft/formats/repository.h"
+#include "weft/graph/weights.h"
+#include "weft/models/facts.h"
+#include "weft/models/streams.h"
+
+namespace weft {
+
+struct NetworkOptions {
+  /// A YAML file to use in place of the checkpoint's own `definition.yaml` or the built-in one.
+  std::filesystem::path definition;
+  /// The head to use in place of the one that the config's `architectures` names, or else the definition's first.
+  std::string architecture;
+  /// Overrides of the config, with values in YAML: {"n_layer", "2"}. A key that the definition lacks is an error.
+  std::map<std::string, std::string> config;
+};
+
+struct RandomWeights {
+  uint64_t seed = 0;
+  DType dtype = f32;  ///< The type to keep them in.
+  int threads = 0;    ///< 0 for one on each CPU. The values do not depend on it.
+};
+
+/// Immutable and cheap to copy. Any number of threads may build graphs from one.
+class Network {
+ public:
+  /// A checkpoint in transformers' layout. Its tensors stay where they are mapped.
+  static Network load(const Repository& repository, const NetworkOptions& options = {},
+                      const std::string& subfolder = "");
+  /// A built-in model type such as "gpt2", or else the path of a YAML file, with its initial weights.
+  static Network random(const std::string& definition, const NetworkOptions& options = {},
+                        const RandomWeights& weights = {});
+
+  const Facts& facts() const;
+  /// The definition's defaults, under all of the checkpoint's config.json, under the overrides.
+  const Json& config() const;
+  /// Every parameter, by the name that `build` gives it. Hand them to the executor. For a network that is built inside
+  /// `graph.scoped(scope, ...)`, give that scope.
+  Weights weights(const std::string& scope = "") const;
+
+  /// Adds the whole model to `graph`, below its current scope, with parameters and activations of type `dtype`.
+  NetworkOutputs build(Graph& graph, DType dtype, const NetworkInputs& inputs) const;
+
+ private:
+  struct Parts;
+  explicit Network(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+
+  std::shared_ptr<const Parts> parts_;
+};
+
+/// The model types whose definitions are compiled into the library.
+std::vector<std::string> built_in_definitions();
+
+}  // namespace weft
