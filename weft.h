@@ -4,3 +4,4 @@
 #include "weft/formats/safetensors.h"
 #include "weft/memory/tensor.h"
 #include "weft/runtime/error.h"
+#include "weft/tasks/model.h"

@@ -1,0 +1,72 @@
+// A model, loaded and ready for requests.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "weft/formats/safetensors.h"
+#include "weft/graph/executor.h"
+#include "weft/graph/plan_summary.h"
+#include "weft/models/facts.h"
+#include "weft/tasks/generation/options.h"
+#include "weft/tasks/model_options.h"
+#include "weft/tasks/requests.h"
+
+namespace weft {
+
+using Prompts = ListOf<Prompt>;
+
+/// A handle: copies share everything. Any number of threads may call it, and their requests then share batches.
+/// Results are in the order of the inputs. What no input could satisfy throws; an input that fails alone has an `error`
+/// in its result.
+class Model {
+ public:
+  /// `name` is a hub id, a checkpoint folder, or `A:B` for an ensemble; with `random_weights`, a definition.
+  static Model load(const std::string& name, const ModelOptions& options = {});
+  /// Reads only the tokenizer of such a model, and downloads no weights.
+  static Tokenizer load_tokenizer(const std::string& name, const ModelOptions& options = {});
+
+  /// f32 [inputs, width], on the host. It throws if any input fails, and logs how many were cut.
+  Tensor embed(const Inputs& inputs, const EmbedOptions& options = {}) const;
+  std::vector<Embedding> embed_each(const Inputs& inputs, const EmbedOptions& options = {}) const;
+
+  std::vector<Classification> classify(const Inputs& inputs, const ClassifyOptions& options = {}) const;
+
+  /// How well each text answers `query`, by a cross-encoder. Inputs with `ids` hold the whole pair.
+  std::vector<Relevance> rerank(const std::string& query, const Inputs& texts, const RerankOptions& options = {}) const;
+
+  std::vector<Generation> generate(const Prompts& prompts, const GenerateOptions& options = {}) const;
+  std::vector<Score> score(const Prompts& prompts, const ScoreOptions& options = {}) const;
+
+  std::vector<int32_t> tokenize(std::string_view text) const { return tokenizer().encode(text).ids; }
+  /// Read on first use. Throws if the model has none.
+  const Tokenizer& tokenizer() const;
+
+  /// Takes transformers' `input_ids`, `attention_mask`, `token_type_ids`, `decoder_input_ids`, `decoder_attention_mask`
+  /// and `pixel_values`, padded on the right. Returns f32 `logits`, or `last_hidden_state` if there is no head, with
+  /// zeros at masked positions.
+  Tensors forward(const Tensors& inputs) const;
+
+  /// Queues one batch as it is, and a copy of its `output` to the caller's memory: [tokens or sequences, width], on the
+  /// model's device, of any float type. The values are there after `wait`, and are not checked for being finite.
+  void launch(const PackedBatch& batch, ModelOutput output, const TensorView& into) const;
+  void wait() const { context().wait(); }
+
+  const Facts& facts() const;
+  const Context& context() const;
+  DType dtype() const;
+  /// The parameters by name, as the checkpoint holds them.
+  const Tensors& parameters() const;
+  MemoryUse memory() const;
+  /// The kernels and the memory plan of `forward` on `sequences` of `length` tokens, or on that many images.
+  PlanSummary summarize(int64_t sequences, int64_t length) const;
+
+ private:
+  struct State;
+  explicit Model(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace weft

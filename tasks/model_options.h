@@ -1,0 +1,38 @@
+// How a model is found, and where it runs.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "weft/runtime/cuda.h"
+#include "weft/runtime/dtype.h"
+#include "weft/runtime/log.h"
+
+namespace weft {
+
+struct ModelOptions {
+  std::string device = "auto";  ///< `cpu`, `cuda`, `cuda:N`, or `auto` for the GPU if one is usable.
+  std::optional<DType> dtype;   ///< By default f32 on the CPU; on the GPU f16, or bf16 where the model needs its range.
+  int threads = 0;              ///< CPU threads; 0 for one per CPU.
+
+  std::filesystem::path definition;           ///< A YAML file in place of the checkpoint's own definition.
+  std::string architecture;                   ///< A head, such as "BertForMaskedLM", in place of the checkpoint's.
+  std::map<std::string, std::string> config;  ///< Overrides of the config, with values in YAML: {"n_layer", "2"}.
+  bool random_weights = false;                ///< The model is a definition: a YAML file, or a type such as "gpt2".
+  uint64_t seed = 0;                          ///< Of random weights.
+
+  std::string revision = "main";  ///< A branch, tag or commit on the hub.
+  bool local_files_only = false;  ///< Never use the network.
+
+  size_t memory_limit = 0;        ///< Bytes of weights, caches and activations; 0 for what the device has.
+  int64_t batch_tokens = 0;       ///< The most tokens in a batch of `embed`, `classify` and `forward`; 0 to choose.
+  cuda::Stream stream = nullptr;  ///< A stream of the caller's to queue work on.
+
+  LogCallback log;
+  ProgressCallback progress;  ///< Of downloads.
+};
+
+}  // namespace weft
