@@ -7,7 +7,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(definitions REQUIRED IMPORTED_TARGET yaml-cpp)
 pkg_check_modules(text REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)
-pkg_check_modules(files REQUIRED IMPORTED_TARGET libcurl libjpeg libpng)
+pkg_check_modules(files REQUIRED IMPORTED_TARGET libcurl libcrypto libjpeg libpng zlib)
 
 add_library(weft_dependencies INTERFACE)
 target_link_libraries(weft_dependencies INTERFACE Eigen3::Eigen fmt::fmt nlohmann_json::nlohmann_json Threads::Threads

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <random>
@@ -37,6 +38,11 @@ void File::write(std::string_view bytes) const {
 
 void File::check(bool succeeded, std::string_view verb) const {
   if (!succeeded) fail("{}: cannot {}: {}", path_, verb, std::generic_category().message(errno));
+}
+
+bool stays_inside(const fs::path& name) {
+  return !name.empty() && name.is_relative() && name.native().find('\0') == std::string::npos &&
+         std::find(name.begin(), name.end(), "..") == name.end();
 }
 
 void write_atomically(const fs::path& path, bool overwrite, const std::function<void(const File&)>& fill) {

@@ -29,6 +29,9 @@ class File {
   int descriptor_;
 };
 
+/// Whether `name`, joined to any folder, names something within that folder.
+bool stays_inside(const std::filesystem::path& name);
+
 /// Calls `fill` on a temporary file beside `path`, which then takes that name. Until then, and if `fill` throws, `path`
 /// is untouched, and whoever has mapped an older file of that name keeps its bytes. Without `overwrite`, a `path` that
 /// exists is an error.

@@ -18,7 +18,7 @@ struct HubOptions {
   ProgressCallback progress;
 };
 
-class HubRepository;
+class HubSnapshot;
 
 /// Hands out a model's files by name, all from one folder. A hub model's are downloaded when first asked for; what the
 /// cache knows costs no network round trip. Safe to use from several threads.
@@ -42,9 +42,12 @@ class Repository {
   /// Whether `find` would answer with a path, and without the network.
   bool is_on_disk(const std::string& file) const;
 
+  /// Throws the error for a model that lacks `what`.
+  [[noreturn]] void fail_missing(const std::string& what) const;
+
  private:
   std::string name_;
-  std::shared_ptr<HubRepository> hub_;  // Null for a local folder.
+  std::shared_ptr<HubSnapshot> hub_;  // Null for a local folder.
 };
 
 }  // namespace weft
