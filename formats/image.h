@@ -13,8 +13,11 @@ struct Image {
   std::vector<uint8_t> pixels;  ///< [height, width, 3]: red, green, blue.
 };
 
-/// Larger images are refused before they are decoded. This is Pillow's limit.
-inline constexpr int64_t max_image_pixels = 178'956'970;
+/// Larger images are refused before they are decoded. These are Pillow's limit and JPEG's.
+inline constexpr int64_t max_image_pixels = 178'956'970, max_image_side = 65'535;
+
+/// A black image. Throws beyond the limits.
+Image blank_image(int64_t width, int64_t height);
 
 /// Decodes a JPEG or PNG as transformers' `load_image` does: turned upright by its EXIF tag, and with alpha dropped.
 Image decode_image(std::string_view bytes);

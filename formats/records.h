@@ -27,7 +27,7 @@ RecordFormat parse_record_format(std::string_view name);
 class RecordReader {
  public:
   /// "-" is standard input. With no `format`, the extension decides (.jsonl, .ndjson, .json, .csv, .tsv); any other
-  /// file, and standard input, is text.
+  /// is text. Input with no extension is JSON Lines if its first line is a JSON record, and else text.
   explicit RecordReader(const std::filesystem::path& path, std::optional<RecordFormat> format = {});
   ~RecordReader();
 

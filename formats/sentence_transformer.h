@@ -26,6 +26,7 @@ struct SentenceTransformer {
   std::vector<Pooling> pooling;  ///< Their results are joined in this order.
   std::vector<Dense> dense;      ///< Applied in turn after pooling.
   bool normalize = false;        ///< To unit length, last of all.
+  std::optional<int64_t> truncate_dim;  ///< Keeps only so many of the finished vector's values, as they are.
 
   std::optional<int64_t> max_seq_length;       ///< In tokens, special ones included.
   bool do_lower_case = false;                  ///< Lowers the text before it is tokenized.
@@ -34,7 +35,8 @@ struct SentenceTransformer {
   bool include_prompt = true;                  ///< Whether pooling counts the prompt's tokens.
 };
 
-/// Nothing if the model has no modules.json. A module or setting that is not described above is an error.
+/// Nothing if the model has no modules.json, or is a cross-encoder. A module or setting that is not described above is
+/// an error.
 std::optional<SentenceTransformer> read_sentence_transformer(const Repository& repository);
 
 }  // namespace weft

@@ -1,0 +1,105 @@
+// JPEG through libjpeg-turbo, with the settings and colour conversions of Pillow.
+#include <array>
+#include <csetjmp>
+#include <cstdio>
+
+// clang-format off: these need <cstdio>, and the second needs the first.
+#include <jerror.h>
+#include <jpeglib.h>
+// clang-format on
+
+#include "weft/formats/image_decoders.h"
+#include "weft/runtime/require.h"
+
+namespace weft {
+namespace {
+
+constexpr int max_scans = 500;  // Each one passes over the whole image. Encoders write about ten.
+constexpr int notes_marker = JPEG_APP0 + 1;
+constexpr std::string_view xmp_prefix = "http://ns.adobe.com/xap/1.0/";
+
+/// JPEG stores what each ink leaves of the light, so the colours are a product.
+void cmyk_to_rgb(const uint8_t* cmyk, uint8_t* rgb, int width) {
+  for (int x = 0; x < width; ++x, cmyk += 4)
+    for (int channel = 0; channel < 3; ++channel) *rgb++ = (cmyk[channel] * cmyk[3] + 127) / 255;
+}
+
+/// libjpeg leaves by longjmp when it fails, so whatever has a destructor is a member, not a local.
+class JpegDecoder {
+ public:
+  JpegDecoder() {
+    jpeg_.err = jpeg_std_error(&errors_);
+    jpeg_.client_data = this;
+    errors_.error_exit = give_up;
+    errors_.emit_message = [](j_common_ptr jpeg, int) {
+      if (jpeg->err->msg_code == JWRN_JPEG_EOF) give_up(jpeg);  // Pillow bears with every other warning.
+    };
+    monitor_.progress_monitor = [](j_common_ptr jpeg) {
+      if (reinterpret_cast<j_decompress_ptr>(jpeg)->input_scan_number > max_scans) give_up(jpeg);
+    };
+  }
+  ~JpegDecoder() { jpeg_destroy_decompress(&jpeg_); }
+  JpegDecoder(const JpegDecoder&) = delete;
+  JpegDecoder& operator=(const JpegDecoder&) = delete;
+
+  StoredImage decode(std::string_view bytes) {
+    if (setjmp(on_failure_)) fail_with_cause();
+    jpeg_create_decompress(&jpeg_);
+    jpeg_.progress = &monitor_;
+    jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+    jpeg_save_markers(&jpeg_, notes_marker, 0xffff);
+    jpeg_read_header(&jpeg_, TRUE);
+    read_notes();
+    result_.image = blank_image(jpeg_.image_width, jpeg_.image_height);
+    read_pixels();
+    return std::move(result_);
+  }
+
+ private:
+  [[noreturn]] static void give_up(j_common_ptr jpeg) {
+    std::longjmp(static_cast<JpegDecoder*>(jpeg->client_data)->on_failure_, 1);
+  }
+
+  [[noreturn]] void fail_with_cause() {
+    require(errors_.msg_code != JWRN_JPEG_EOF, "the JPEG is cut short");
+    require(jpeg_.input_scan_number <= max_scans, "the JPEG has more than {} scans", max_scans);
+    std::array<char, JMSG_LENGTH_MAX> cause{};
+    errors_.format_message(reinterpret_cast<j_common_ptr>(&jpeg_), cause.data());
+    fail("cannot decode the JPEG: {}", cause.data());
+  }
+
+  void read_notes() {
+    for (auto* marker = jpeg_.marker_list; marker; marker = marker->next) {
+      const std::string_view note(reinterpret_cast<const char*>(marker->data), marker->data_length);
+      if (note.starts_with(exif_prefix) && result_.exif.empty()) result_.exif = note;
+      if (note.starts_with(xmp_prefix)) result_.xmp = note;
+    }
+  }
+
+  void read_pixels() {
+    const bool inks = jpeg_.num_components == 4;
+    const int width = result_.image.width;
+    jpeg_.out_color_space = inks ? JCS_CMYK : JCS_RGB;
+    if (inks) cmyk_row_.resize(4 * width);
+    jpeg_start_decompress(&jpeg_);
+    while (jpeg_.output_scanline < jpeg_.output_height) {
+      uint8_t* const rgb = result_.image.pixels.data() + size_t{3} * width * jpeg_.output_scanline;
+      uint8_t* row = inks ? cmyk_row_.data() : rgb;
+      jpeg_read_scanlines(&jpeg_, &row, 1);
+      if (inks) cmyk_to_rgb(row, rgb, width);
+    }
+  }
+
+  jpeg_decompress_struct jpeg_{};
+  jpeg_error_mgr errors_{};
+  jpeg_progress_mgr monitor_{};
+  std::jmp_buf on_failure_{};
+  std::vector<uint8_t> cmyk_row_;
+  StoredImage result_;
+};
+
+}  // namespace
+
+StoredImage decode_jpeg(std::string_view bytes) { return JpegDecoder().decode(bytes); }
+
+}  // namespace weft

@@ -1,0 +1,258 @@
+// Lines become a record in three steps: find the format or the header, gather the fields, and check them.
+#include "weft/formats/records.h"
+
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <array>
+
+#include "weft/formats/ascii.h"
+#include "weft/formats/json.h"
+#include "weft/formats/line_reader.h"
+#include "weft/formats/table.h"
+
+namespace weft {
+namespace {
+
+namespace fs = std::filesystem;
+using State = RowSplitter::State;
+
+constexpr std::array<std::string_view, 5> field_names = {"text", "text_pair", "target", "image", "ids"};
+constexpr int max_title_lines = 20;
+
+/// The field that a column or key stands for, however it is written: " Text Pair" is text_pair. Empty if none.
+std::string field_name(std::string_view written) {
+  std::string name = ascii_lower(trim(written));
+  std::ranges::replace_if(
+      name, [](char c) { return c == ' ' || c == '-'; }, '_');
+  return std::ranges::count(field_names, name) ? name : "";
+}
+
+bool is_input(std::string_view name) { return name == "text" || name == "image" || name == "ids"; }
+bool is_blank(std::string_view text) { return trim(text).empty(); }
+bool is_table(std::optional<RecordFormat> format) { return format == RecordFormat::csv || format == RecordFormat::tsv; }
+
+void require_utf8(std::string_view text) {
+  const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+  for (int64_t at = 0, length = 0; at < std::ssize(text); at += length) {
+    utf8proc_int32_t character = 0;
+    length = bytes[at] < 0x80 ? 1 : utf8proc_iterate(bytes + at, std::ssize(text) - at, &character);
+    require(length > 0, "byte {} ({:#04x}) is not valid UTF-8; save the file as UTF-8", at + 1, bytes[at]);
+  }
+}
+
+std::optional<RecordFormat> format_by_extension(const fs::path& path) {
+  const std::string extension = ascii_lower(path.extension().native());
+  if (extension.empty()) return std::nullopt;
+  if (extension == ".jsonl" || extension == ".ndjson" || extension == ".json") return RecordFormat::jsonl;
+  return extension == ".csv" ? RecordFormat::csv : extension == ".tsv" ? RecordFormat::tsv : RecordFormat::text;
+}
+
+/// The fields of a JSON line, under their proper names.
+Json json_fields(std::string_view line) {
+  Json object = parse_json(line), fields = Json::object();
+  if (!object.is_object()) fail("expected one JSON object on each line, but found {}", excerpt(object));
+  for (const auto& entry : object.items())
+    if (const std::string name = field_name(entry.key()); !name.empty())
+      require(fields.emplace(name, std::move(entry.value())).second, "'{}' is given twice", name);
+  return fields;
+}
+
+bool is_json_record(std::string_view line) try {
+  return trim(line).starts_with('{') && !json_fields(line).empty();
+} catch (const Error&) {
+  return false;
+}
+
+}  // namespace
+
+/// Takes one line at a time, and so can stop wherever the input does.
+class RecordReader::Parser {
+ public:
+  Parser(const fs::path& path, std::optional<RecordFormat> format)
+      : lines_(path, is_table(format)),
+        folder_(path.native().starts_with("/dev/fd/") || path == "/dev/stdin" ? "" : path.parent_path()),
+        format_(format) {}
+
+  const std::string& name() const { return lines_.name(); }
+  std::optional<Record> take() { return std::exchange(record_, std::nullopt); }
+
+  /// Whether a record is ready to take, or the input has ended.
+  bool advance(bool wait) {
+    while (!record_) {
+      if (std::optional<Line> line = lines_.next(wait)) {
+        consume(std::move(*line));
+      } else if (!lines_.at_end()) {
+        return false;
+      } else if (!row_lines_.empty()) {
+        abandon_row("a quote is never closed");
+      } else {
+        if (saw_title_ && columns_.empty()) fail_without_header();
+        break;
+      }
+    }
+    return true;
+  }
+
+ private:
+  void consume(Line line) {
+    if (!format_) format_ = is_json_record(line.text) ? RecordFormat::jsonl : RecordFormat::text;
+    if (format_ == RecordFormat::text) {
+      emit(line.number, [&](Record& record) {
+        require_utf8(line.text);
+        record.text = std::move(line.text);
+      });
+    } else if (row_lines_.empty() && is_blank(line.text)) {
+      return;
+    } else if (format_ == RecordFormat::jsonl) {
+      // Each line of an indented document would fail, and none would say why.
+      const std::string_view text = trim(line.text);
+      require(std::exchange(saw_json_, true) || (text != "{" && !text.starts_with('[')),
+              "{}:{}: expected JSON Lines, one object on each line; `jq -c '.[]'` makes them of a list", name(),
+              line.number);
+      emit(line.number, [&](Record& record) { fill(record, json_fields(line.text)); });
+    } else if (columns_.empty()) {
+      seek_header(line);
+    } else {
+      continue_row(std::move(line));
+    }
+  }
+
+  /// Makes the record of `line`. An Error from `build` spoils only that record.
+  template <class Build>
+  void emit(int64_t line, const Build& build) {
+    try {
+      build(record_.emplace(Record{line}));
+    } catch (const Error& error) {
+      record_ = {.line = line, .error = fmt::format("{}:{}: {}", name(), line, error.what())};
+    }
+  }
+
+  void fill(Record& record, const Json& fields) const {
+    record.text = optional_field<std::string>(fields, "text");
+    record.text_pair = optional_field<std::string>(fields, "text_pair");
+    record.target = optional_field<std::string>(fields, "target");
+    record.ids = optional_field<std::vector<int32_t>>(fields, "ids");
+    if (const auto image = optional_field<std::string>(fields, "image")) record.image = folder_ / *image;
+    require(record.text || record.image || record.ids, "the record has no 'text', 'image' or 'ids'");
+  }
+
+  /// The header is the first line that names an input, and its delimiter is the one under which it does.
+  void seek_header(const Line& line) {
+    for (const char delimiter : std::string_view(format_ == RecordFormat::csv ? ",;\t|" : "\t,;|")) {
+      RowSplitter header(delimiter);
+      if (header.add_line(line.text) != State::complete) continue;
+      std::vector<std::string>& cells = header.cells();
+      // Unnamed columns at the end may be left out of rows.
+      needed_cells_ = cells.rend() - std::find_if_not(cells.rbegin(), cells.rend(), is_blank);
+      std::ranges::transform(cells, cells.begin(), field_name);
+      if (std::ranges::none_of(cells, is_input)) continue;
+      for (const std::string_view field : field_names)
+        require(std::ranges::count(cells, field) <= 1, "{}:{}: two columns are named '{}'", name(), line.number, field);
+      columns_ = std::move(cells);
+      delimiter_ = delimiter;
+      return;
+    }
+    saw_title_ = true;
+    if (line.number > max_title_lines) fail_without_header();
+  }
+
+  [[noreturn]] void fail_without_header() const {
+    fail("{}: the table has no header that names a column 'text', 'image' or 'ids'", name());
+  }
+
+  void continue_row(Line line) {
+    if (row_lines_.empty()) {
+      row_ = RowSplitter(delimiter_);
+      row_bytes_ = 0;
+    }
+    const State state = row_.add_line(line.text);
+    row_bytes_ += line.text.size() + sizeof line;
+    row_lines_.push_back(std::move(line));
+    if (state == State::complete) return finish_row();
+    if (state == State::stray_quote)
+      return abandon_row("text follows a closing quote; write a quote inside quotes twice");
+    if (row_.cells().size() > columns_.size() || row_bytes_ > max_line_bytes) abandon_row("a quote is never closed");
+  }
+
+  /// Gives up on the first line of a badly quoted row. The lines that its quote swallowed are read again.
+  void abandon_row(std::string_view cause) {
+    for (; row_lines_.size() > 1; row_lines_.pop_back()) lines_.put_back(std::move(row_lines_.back()));
+    if (delimiter_ == '\t') {  // Many TSV files do not quote at all.
+      row_ = RowSplitter(delimiter_, false);
+      row_.add_line(row_lines_[0].text);
+      return finish_row();
+    }
+    emit(row_lines_[0].number, [&](Record&) { fail("{}", cause); });
+    row_lines_.clear();
+  }
+
+  void finish_row() {
+    const std::vector<Line> lines = std::exchange(row_lines_, {});
+    std::vector<std::string>& cells = row_.cells();
+    // Spreadsheets write an empty row as bare delimiters. An empty text of its own is written "".
+    if (std::ranges::all_of(cells, is_blank) && (cells.size() > 1 || lines[0].text.find('"') == std::string::npos))
+      return;
+    emit(lines[0].number, [&](Record& record) {
+      for (const Line& line : lines) require_utf8(line.text);
+      while (cells.size() > columns_.size() && is_blank(cells.back())) cells.pop_back();
+      require(cells.size() >= needed_cells_ && cells.size() <= columns_.size(),
+              "the row has {} cells, but the header has {}{}", cells.size(), needed_cells_,
+              cells.size() > columns_.size() ? "; quote a cell that holds the delimiter" : "");
+      fill(record, row_fields(cells));
+    });
+  }
+
+  /// A table cannot leave a field out, so an empty cell does: all but a target, and a text that is the only input.
+  Json row_fields(std::vector<std::string>& cells) const {
+    Json fields = Json::object();
+    for (size_t i = 0; i < cells.size(); ++i) {
+      const std::string& column = columns_[i];
+      if (column == "text" || column == "target" || (column == "text_pair" && !cells[i].empty())) {
+        fields[column] = std::move(cells[i]);
+      } else if (column == "image" && !is_blank(cells[i])) {
+        fields[column] = trim(cells[i]);
+      } else if (column == "ids" && !is_blank(cells[i])) {
+        fields[column] = within("ids must be a list such as [1, 2]", [&] { return parse_json(cells[i]); });
+      }
+    }
+    if ((fields.contains("image") || fields.contains("ids")) && fields.value("text", "?").empty()) fields.erase("text");
+    return fields;
+  }
+
+  LineReader lines_;
+  fs::path folder_;
+  std::optional<RecordFormat> format_;
+  std::optional<Record> record_;
+  bool saw_json_ = false, saw_title_ = false;
+
+  std::vector<std::string> columns_;  // The field of each, or "".
+  size_t needed_cells_ = 0;
+  char delimiter_ = ',';
+  RowSplitter row_;
+  std::vector<Line> row_lines_;  // Those of the unfinished row.
+  size_t row_bytes_ = 0;
+};
+
+RecordFormat parse_record_format(std::string_view name) {
+  if (name == "text") return RecordFormat::text;
+  if (name == "jsonl") return RecordFormat::jsonl;
+  require(name == "csv" || name == "tsv", "unknown input format '{}'; use text, jsonl, csv or tsv", name);
+  return name == "csv" ? RecordFormat::csv : RecordFormat::tsv;
+}
+
+RecordReader::RecordReader(const fs::path& path, std::optional<RecordFormat> format)
+    : parser_(std::make_unique<Parser>(path, format ? format : format_by_extension(path))) {}
+
+RecordReader::~RecordReader() = default;
+
+std::optional<Record> RecordReader::next() {
+  parser_->advance(true);
+  return parser_->take();
+}
+
+bool RecordReader::ready() { return parser_->advance(false); }
+
+const std::string& RecordReader::name() const { return parser_->name(); }
+
+}  // namespace weft
