@@ -37,11 +37,11 @@ fs::path with_folder(const fs::path& path) {
 
 /// Calls `body`, and words the failures of the network and of the file system.
 template <class Body>
-auto explaining_failures(const Body& body) {
+auto explaining_failures(std::string_view advice, const Body& body) {
   try {
     return body();
   } catch (const NetworkError& error) {
-    fail("{}; to use only what is cached, set HF_HUB_OFFLINE=1", error.what());
+    fail("{}; {}", error.what(), advice);
   } catch (const fs::filesystem_error& error) {
     fail("cannot use the hub cache at {}: {}", error.path1(), error.code().message());
   }
@@ -79,7 +79,7 @@ HubSnapshot::HubSnapshot(std::string model, HubOptions options)
       root_(hub_cache() / folder_name(model_)) {
   const std::string& revision = options_.revision;
   require(stays_inside(revision), "'{}' is not the name of a revision", revision);
-  explaining_failures([&] {
+  explaining_failures("no folder has this name, so it was taken for a hub id", [&] {
     if (offline_ || !options_.refresh) commit_ = cached_commit();
     if (!commit_.empty()) return;
     require(!offline_, "no such folder, revision '{}' is not in the hub cache {}, and downloads are off", revision,
@@ -101,7 +101,7 @@ HubClient& HubSnapshot::client() { return client_ ? *client_ : client_.emplace(m
 
 bool HubSnapshot::fetch(const std::string& name) {
   const std::scoped_lock one_at_a_time(mutex_);
-  return explaining_failures([&] {
+  return explaining_failures("to use only what is cached, set HF_HUB_OFFLINE=1", [&] {
     const fs::path absence = root_ / ".no_exist" / commit_ / name;
     if (offline_ || (!options_.refresh && fs::is_regular_file(absence))) return false;
     const HubFile file = client().describe(commit_, name);

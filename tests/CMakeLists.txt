@@ -1,10 +1,12 @@
 find_package(GTest REQUIRED)
+pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 include(GoogleTest)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_executable(weft_tests ${sources})
 target_include_directories(weft_tests PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(weft_tests PRIVATE weft weft_options weft_dependencies GTest::gmock GTest::gtest_main)
+target_link_libraries(weft_tests PRIVATE weft weft_options weft_dependencies GTest::gmock GTest::gtest_main
+                                         PkgConfig::httplib)
 # Test bodies gain nothing from optimization, and compile twice as fast without it.
 target_compile_options(weft_tests PRIVATE -O0)
 # Tests name their data relative to the project's root.
