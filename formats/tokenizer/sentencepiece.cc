@@ -1,0 +1,70 @@
+#include "weft/formats/tokenizer/sentencepiece.h"
+
+#include <sentencepiece_processor.h>
+
+#include "weft/formats/mapped_file.h"
+#include "weft/formats/tokenizer/unicode.h"
+#include "weft/runtime/require.h"
+
+namespace weft::tokenizing {
+
+namespace {
+
+using Processor = sentencepiece::SentencePieceProcessor;
+
+class PieceSegmenter final : public Segmenter {
+ public:
+  PieceSegmenter(std::shared_ptr<const Processor> processor, Lexicon lexicon, bool language_codes)
+      : processor_(std::move(processor)), lexicon_(std::move(lexicon)), language_codes_(language_codes) {}
+
+  void segment(const Words& words, std::vector<Token>& tokens) const override {
+    for (Span word : words.spans) {
+      const size_t close =
+          language_codes_ && words[word].starts_with(">>") ? words[word].find("<<") : std::string::npos;
+      if (close != std::string::npos) {
+        const Span code = span_of(word.begin, word.begin + close + 2);
+        tokens.push_back({lexicon_.find_or_unknown(words[code]), code});
+        word.begin = code.end;
+      }
+      sentencepiece::ImmutableSentencePieceText result;
+      const auto status = processor_->Encode(words[word], result.mutable_proto());
+      if (!status.ok()) fail("SentencePiece cannot encode the text: {}", status.message());
+      for (const auto& piece : result.pieces())
+        tokens.push_back(
+            {lexicon_.find_or_unknown(piece.piece()), {word.begin + piece.begin(), word.begin + piece.end()}});
+    }
+  }
+
+ private:
+  std::shared_ptr<const Processor> processor_;
+  Lexicon lexicon_;
+  bool language_codes_;
+};
+
+}  // namespace
+
+SentencePieceModel::SentencePieceModel(const std::filesystem::path& path) : processor_(std::make_shared<Processor>()) {
+  const MappedFile file(path);
+  require(!file.bytes().empty() && processor_->LoadFromSerializedProto(file.bytes()).ok(),
+          "{}: is not a SentencePiece model", path);
+  within(path.native(), [&] { std::ranges::for_each(pieces(), require_utf8); });
+}
+
+std::vector<std::string> SentencePieceModel::pieces() const {
+  std::vector<std::string> pieces;
+  for (int id = 0; id < processor_->GetPieceSize(); ++id) pieces.push_back(processor_->IdToPiece(id));
+  return pieces;
+}
+
+std::vector<std::string> SentencePieceModel::control_pieces() const {
+  std::vector<std::string> pieces;
+  for (int id = 0; id < processor_->GetPieceSize(); ++id)
+    if (processor_->IsControl(id)) pieces.push_back(processor_->IdToPiece(id));
+  return pieces;
+}
+
+std::unique_ptr<Segmenter> SentencePieceModel::segmenter(Lexicon lexicon, bool language_codes) const {
+  return std::make_unique<PieceSegmenter>(processor_, std::move(lexicon), language_codes);
+}
+
+}  // namespace weft::tokenizing
