@@ -1,3 +1,4 @@
+// System calls on files, with their failures put into words.
 #include "weft/formats/file.h"
 
 #include <fcntl.h>
@@ -50,8 +51,9 @@ void write_atomically(const fs::path& path, bool overwrite, const std::function<
     std::error_code unknown;
     const fs::file_status status = fs::symlink_status(path, unknown);
     require(overwrite || !fs::exists(status), "{}: exists already; use overwrite to replace it", path);
-    // Renaming would put a plain file in place of a device such as /dev/null.
-    require(!fs::is_directory(status) && !fs::is_other(fs::status(path, unknown)), "{}: is not a regular file", path);
+    // Renaming would put a plain file in place of a device, a pipe, or the link /dev/stdout.
+    require(!fs::is_directory(status) && !fs::is_other(status) && path.parent_path() != "/dev",
+            "{}: is not a regular file", path);
   };
   refuse_existing();
   const fs::path temporary = path.parent_path() / fmt::format(".weft-{:08x}.tmp", std::random_device()());

@@ -1,3 +1,4 @@
+// Wraps nlohmann's parser and its exceptions.
 #include "weft/formats/json.h"
 
 #include "weft/formats/mapped_file.h"
@@ -48,6 +49,9 @@ Json parse_json(std::string_view text) {
     // The message reads "[json.exception.ID] parse error at PLACE: CAUSE; last read: 'TOKEN'". A token has any length.
     std::string_view message = error.what();
     message.remove_prefix(message.find("] ") + 2);
+    // A lone line is part of something else, such as JSON Lines, whose own line number is the one that counts.
+    constexpr std::string_view first_line = "parse error at line 1, ";
+    if (message.starts_with(first_line) && text.find('\n') == text.npos) message.remove_prefix(first_line.size());
     fail("not valid JSON: {}", message.substr(0, std::min<size_t>(message.find("; last read"), 200)));
   }
 }

@@ -1,3 +1,4 @@
+// Maps a file with mmap.
 #include "weft/formats/mapped_file.h"
 
 #include <fcntl.h>

@@ -145,6 +145,8 @@ class RecordReader::Parser {
       std::vector<std::string>& cells = header.cells();
       // Unnamed columns at the end may be left out of rows.
       needed_cells_ = cells.rend() - std::find_if_not(cells.rbegin(), cells.rend(), is_blank);
+      padded_ = cells.size() > 1 &&
+                std::all_of(cells.begin() + 1, cells.end(), [](auto& cell) { return cell.starts_with(' '); });
       std::ranges::transform(cells, cells.begin(), field_name);
       if (std::ranges::none_of(cells, is_input)) continue;
       for (const std::string_view field : field_names)
@@ -208,6 +210,7 @@ class RecordReader::Parser {
     Json fields = Json::object();
     for (size_t i = 0; i < cells.size(); ++i) {
       const std::string& column = columns_[i];
+      if (padded_ && i > 0) cells[i].erase(0, cells[i].find_first_not_of(' '));
       if (column == "text" || column == "target" || (column == "text_pair" && !cells[i].empty())) {
         fields[column] = std::move(cells[i]);
       } else if (column == "image" && !is_blank(cells[i])) {
@@ -229,6 +232,7 @@ class RecordReader::Parser {
   std::vector<std::string> columns_;  // The field of each, or "".
   size_t needed_cells_ = 0;
   char delimiter_ = ',';
+  bool padded_ = false;  // Whether the header has a space after each delimiter, as the rows then do.
   RowSplitter row_;
   std::vector<Line> row_lines_;  // Those of the unfinished row.
   size_t row_bytes_ = 0;

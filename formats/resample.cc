@@ -37,8 +37,8 @@ Taps make_taps(int from, int to, Filter filter) {
   std::vector<double> exact;
   for (int i = 0; i < to; ++i) {
     const double centre = scale * (i + 0.5);
-    const int first = std::max(static_cast<int>(centre - reach + 0.5), 0);
-    const int end = std::min(static_cast<int>(centre + reach + 0.5), from);
+    const int first = std::max(static_cast<int>(std::floor(centre - reach + 0.5)), 0);
+    const int end = std::min(static_cast<int>(std::floor(centre + reach + 0.5)), from);
     taps.runs.push_back({first, static_cast<int>(exact.size()), end - first});
     double total = 0;
     for (int x = first; x < end; ++x)

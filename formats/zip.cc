@@ -99,7 +99,8 @@ std::string ZipEntry::inflate() const {
     status = ::inflate(&stream, Z_NO_FLUSH);
   }
   require(status == Z_STREAM_END && stream.total_out == size, "a compressed zip entry is damaged");
-  return content.substr(0, size);
+  content.resize(size);
+  return content;
 }
 
 }  // namespace weft

@@ -171,6 +171,15 @@ TEST_F(Hub, TheTokenStaysWithTheHub) {
   EXPECT_THAT(hub.requests(), ElementsAre(HasSubstr("Bearer given")));
 }
 
+TEST_F(Hub, GoesThroughTheProxyThatTheEnvironmentNames) {
+  set("HF_ENDPOINT", storage.url);
+  set("http_proxy", hub.url);
+  set("no_proxy", "");
+  set("NO_PROXY", "");
+  EXPECT_EQ(content(Repository("org/model").file("config.json")), "{}");
+  EXPECT_THAT(storage.requests(), IsEmpty());
+}
+
 TEST_F(Hub, ResumesABrokenTransferAndAnEarlierRun) {
   home.write(cache / "blobs" / (large_etag + std::string(".incomplete")), "012");
   bytes_per_connection = 4;

@@ -79,6 +79,7 @@ TEST(Records, TablesAsPeopleSaveThemGiveTheSameRecords) {
            "id,text\n1,\"a, \"\"b\"\"\nc\"\n2,d\n",
            "\xef\xbb\xbfid,text\r\n1,\"a, \"\"b\"\"\r\nc\"\r\n2,d",
            "id,text\r1,\"a, \"\"b\"\"\nc\"\r2,d\r",
+           "id, text\n1, \"a, \"\"b\"\"\nc\"\n2, d\n",
            "sep=;\n\"ID\"; Text \n1; \"a, \"\"b\"\"\nc\"\n2;d\n",
            "My \"table,,\n\nid\tTEXT\t\n\t\t\n1\t\"a, \"\"b\"\"\nc\"\t\n\n2\td\n\n",
        })
