@@ -40,13 +40,13 @@ Vocabulary read_tokens(const std::vector<std::string>& tokens) {
 void set_segmentation(Pipeline& pipeline, const Dictionary& dictionary, const Lexicon& lexicon) {
   switch (dictionary.segmentation) {
     case Segmentation::none:
-      pipeline.pre_tokenizers = {pre_tokenizers::whitespace()};
+      pipeline.pre_tokenizers = {pre_tokenizers::python_whitespace()};
       pipeline.segmenter = segmenters::whole_words(lexicon);
       pipeline.decoders = {decoders::join_with_spaces()};
       break;
     case Segmentation::bpe: {
       const MergeList merges = MergeList::read(dictionary.segmentation_file);
-      pipeline.pre_tokenizers = {pre_tokenizers::whitespace()};
+      pipeline.pre_tokenizers = {pre_tokenizers::python_whitespace()};
       pipeline.segmenter = segmenters::subwords(
           lexicon, merges, {.inner_marker = "@@", .suffix_is_attached = merges.suffix_is_attached()});
       pipeline.decoders = {decoders::continued_word("@@"), strip_spaces()};

@@ -202,7 +202,7 @@ class FolderReader {
     } else {
       pipeline->vocabulary = read_vocabulary(folder_ / files[target]);
       if (flag("do_lower_case")) pipeline->normalizers = {normalizers::lowercase};
-      pipeline->pre_tokenizers = {pre_tokenizers::whitespace()};
+      pipeline->pre_tokenizers = {pre_tokenizers::python_whitespace()};
       pipeline->segmenter = segmenters::subwords(lexicon(pipeline->vocabulary), MergeList::read(folder_ / files[2]),
                                                  {.final_marker = "</w>"});
       pipeline->decoders = marked_space_decoders("</w>");

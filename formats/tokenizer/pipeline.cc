@@ -122,7 +122,7 @@ void Pipeline::add_token(AddedToken token, bool sought) {
   if (!token.normalized) return raw_tokens.add(token, id);
   Text text{token.content};
   for (const Normalizer& normalizer : normalizers) normalizer(text);
-  token.content = text.bytes;
+  if (text.bytes != token.content) respelled[id] = token.content = text.bytes;
   normalized_tokens.add(token, id);
 }
 
@@ -148,7 +148,8 @@ Detokenizer::Detokenizer(const Pipeline& pipeline, bool skip_special_tokens)
 std::string Detokenizer::decode(std::span<const int32_t> ids, bool last) {
   Pieces pieces;
   for (const int32_t id : ids) {
-    const std::string_view token = pipeline_.token(id);
+    const auto respelled = pipeline_.respelled.find(id);
+    const std::string_view token = respelled == pipeline_.respelled.end() ? pipeline_.token(id) : respelled->second;
     if (!token.empty() && !(skip_special_tokens_ && pipeline_.skipped.contains(id))) pieces.emplace_back(token);
   }
   for (Decoder& decoder : decoders_) decoder(pieces, last);

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
@@ -45,7 +46,8 @@ struct Pipeline {
 
   Vocabulary beyond_vocabulary;  ///< The added tokens that `vocabulary` lacks; their ids follow its own.
   AddedTokenFinder raw_tokens, normalized_tokens;
-  std::unordered_set<int32_t> skipped;  ///< The ids that decoding can leave out.
+  std::unordered_map<int32_t, std::string> respelled;  ///< Added tokens that decode to their normalized form.
+  std::unordered_set<int32_t> skipped;                 ///< The ids that decoding can leave out.
 
   /// Needs the vocabulary and the normalizers. A token that is not `sought` has an id, but is never found in a text.
   void add_token(AddedToken token, bool sought = true);

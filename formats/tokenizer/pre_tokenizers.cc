@@ -85,6 +85,11 @@ PreTokenizer whitespace() { return split_at_characters(is_whitespace, Behavior::
 PreTokenizer punctuation(Behavior behavior) { return split_at_characters(is_punctuation, behavior); }
 PreTokenizer digits(Behavior behavior) { return split_at_characters(is_number, behavior); }
 
+PreTokenizer python_whitespace() {
+  return split_at_characters([](char32_t code) { return is_whitespace(code) || (code >= 0x1C && code <= 0x1F); },
+                             Behavior::removed);
+}
+
 PreTokenizer mark_spaces(std::string marker, Prepend prepend) {
   return [=, marker = std::move(marker)](Words& words) {
     rewrite(words, [&](Span span, Rewriter& out) {

@@ -22,6 +22,8 @@ enum class Prepend { always, first, never };
 /// With `invert`, the delimiters are what lies between the matches.
 PreTokenizer split(Pattern pattern, Behavior behavior, bool invert = false);
 PreTokenizer whitespace();
+/// As Python's `str.split`, which takes the four separator controls for whitespace too.
+PreTokenizer python_whitespace();
 PreTokenizer punctuation(Behavior behavior);
 PreTokenizer digits(Behavior behavior);
 

@@ -117,7 +117,7 @@ bool is_word_character(char32_t code) {
          category(code) == UTF8PROC_CATEGORY_PC;
 }
 
-bool is_mark(char32_t code) { return has_category(code, UTF8PROC_CATEGORY_MN, UTF8PROC_CATEGORY_ME); }
+bool is_mark(char32_t code) { return had_category_in_unicode_8(code, UTF8PROC_CATEGORY_MN, UTF8PROC_CATEGORY_ME); }
 
 size_t skip_whitespace(std::string_view text, size_t at) {
   while (at < text.size() && is_whitespace(character_at(text, at).code)) at += character_at(text, at).size;

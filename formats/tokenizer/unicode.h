@@ -57,15 +57,15 @@ void require_utf8(std::string_view text);
 bool is_whitespace(char32_t code);
 bool is_number(char32_t code);
 bool is_word_character(char32_t code);
-bool is_mark(char32_t code);
 
 /// Where the whitespace that starts at `at` ends, and where that which ends at `at` starts, at `limit` or later.
 size_t skip_whitespace(std::string_view text, size_t at);
 size_t skip_whitespace_back(std::string_view text, size_t at, size_t limit = 0);
 
-// BERT's classes, which the `tokenizers` library takes from Unicode 8.
+// The `tokenizers` library takes these from old tables, and so Weft leaves out what came after Unicode 8.
 bool is_control(char32_t code);
 bool is_punctuation(char32_t code);
+bool is_mark(char32_t code);
 bool is_nonspacing_mark(char32_t code);
 
 /// The printable character that stands for a byte in a byte-level vocabulary, and the reverse (-1 for no byte).
