@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[2]
 WEFT = os.environ.get("WEFT", str(ROOT / "build" / "bin" / "weft"))
 varied_texts = runpy.run_path(str(ROOT / "tests" / "reference" / "varied_texts.py"))["varied_texts"]
 
-# AutoTokenizer drops the stage that splits digits, with which this model was trained. Its tokenizer.json is the reference.
+# AutoTokenizer drops the stage that splits digits, so this model's reference is its tokenizer.json.
 SMOL_LM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MODELS = [
     "sentence-transformers/all-MiniLM-L6-v2",

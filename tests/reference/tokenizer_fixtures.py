@@ -64,7 +64,7 @@ def train_sentencepiece(corpus: list[str] = CORPUS, **options: Any) -> bytes:
     with tempfile.NamedTemporaryFile("w") as rules:
         write_lines(Path(rules.name), (f"{source}\t{target}" for source, target in RULES.items()))
         rule = {} if "normalization_rule_name" in options else {"normalization_rule_tsv": rules.name}
-        settings = {"vocab_size": 300, "hard_vocab_limit": False, "minloglevel": 2} | rule | options
+        settings: dict[str, Any] = {"vocab_size": 300, "hard_vocab_limit": False, "minloglevel": 2} | rule | options
         sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(corpus), model_writer=model, **settings)
     return model.getvalue()
 
@@ -200,8 +200,10 @@ def write_xlm_roberta(folder: Path) -> None:
 
 
 def write_llama(folder: Path) -> None:
-    options = {"model_type": "bpe", "byte_fallback": True, "normalization_rule_name": "identity", "vocab_size": 600}
-    (folder / "tokenizer.model").write_bytes(train_sentencepiece(**options))
+    model = train_sentencepiece(
+        model_type="bpe", byte_fallback=True, normalization_rule_name="identity", vocab_size=600
+    )
+    (folder / "tokenizer.model").write_bytes(model)
     write_json(folder / "tokenizer_config.json", {"tokenizer_class": "LlamaTokenizer", "add_bos_token": True})
 
 
@@ -226,7 +228,7 @@ def write_fsmt(folder: Path) -> None:
 
 
 def observe(tokenizer: Any, case: Case, with_offsets: bool) -> Case:
-    texts = [case["text"], case.get("text_pair")]
+    texts: list[Any] = [case["text"], case.get("text_pair")]
     limit = {"truncation": "max_length" in case, "max_length": case.get("max_length")}
     if case.get("target"):
         encoding = tokenizer(text_target=case["text"])
