@@ -23,7 +23,8 @@ message(STATUS "Weft's CUDA back end: ${WEFT_HAS_CUDA}")
 
 check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"x86-64-v3\"); }" WEFT_AVX2)
 
-set(cxx_flags -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -fno-semantic-interposition -fno-math-errno)
+set(cxx_flags -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -fno-semantic-interposition -fno-math-errno
+              -ffp-contract=fast)
 set(cuda_flags --expt-relaxed-constexpr --extended-lambda -Xcompiler=-Wall -Xfatbin=-compress-all)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   list(APPEND cxx_flags -Wno-restrict) # GCC 12 reports it inside std::string's own concatenation.

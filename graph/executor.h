@@ -47,6 +47,8 @@ class Executor {
   MemoryUse memory() const;
   /// The bytes that may still be taken, by the limit and by the device.
   size_t available_bytes() const;
+  /// Throws OutOfMemory if `bytes` more would pass the limit.
+  void require_room(size_t bytes) const;
 
  private:
   friend class Program;
@@ -57,9 +59,8 @@ class Executor {
   };
 
   void declare_state(Variable variable);
-  Tensor zeros(DType dtype, const Shape& shape);
+  Tensor zeros(DType dtype, const Shape& shape) const;
   void grow_arena(size_t bytes);
-  void require_room(size_t bytes) const;
 
   Context context_;
   Weights weights_;

@@ -147,6 +147,7 @@ class Graph {
   std::map<std::pair<Role, std::string>, int> named_;
   std::vector<Output> outputs_;
   std::string scope_;
+  bool error_has_path_ = false;
   std::optional<int> edited_place_;
 };
 

@@ -13,8 +13,8 @@ namespace weft {
 struct Operands {
   const Context& context;
   std::vector<TensorView> inputs, outputs;
-  /// For each input, whether it is a parameter, which a GPU kernel may read before the kernel ahead of it ends.
-  std::vector<bool> constant;
+  /// For each input, whether no kernel ahead of this one writes it, so that a GPU kernel may read it before it waits.
+  std::vector<bool> settled;
   std::byte* scratch = nullptr;
 };
 

@@ -16,7 +16,8 @@ class Variable;
 /// The layouts that a kernel can read. The plan copies an input that has another.
 enum class Layout {
   contiguous,
-  rows,  ///< The last dimension is contiguous, and rows lie one `row_stride` apart, which may be 0.
+  rows,           ///< Each row is contiguous, and they lie one `row_stride` apart without overlap.
+  repeated_rows,  ///< The same, but the stride may also be 0.
   any,
 };
 

@@ -1,7 +1,6 @@
 // A graph that is ready to run at any size.
 #pragma once
 
-#include <list>
 #include <map>
 #include <memory>
 #include <span>

@@ -9,11 +9,7 @@
 #include "weft/runtime/tensor_view.h"
 #include "weft/runtime/thread_pool.h"
 
-struct cudnnContext;
-
 namespace weft {
-
-class Blas;
 
 struct ContextOptions {
   int threads = 0;                ///< CPU threads; 0 for one per CPU.

@@ -5,6 +5,7 @@
 
 #include "weft/runtime/require.h"
 #include "weft/runtime/tensor_view.h"
+#include "weft/runtime/thread_pool.h"
 
 namespace weft {
 namespace {
@@ -57,43 +58,62 @@ ConvertRun visit_type(DType type, Visitor visitor) {
   }
 }
 
-void convert_axes(ConvertRun run, const TensorView& from, const TensorView& to, int axis, const std::byte* source,
-                  std::byte* target) {
-  const int64_t from_step = from.strides[axis] * size_of(from.dtype), to_step = to.strides[axis] * size_of(to.dtype);
-  const int64_t count = from.shape[axis];
-  if (axis + 1 == from.shape.rank()) return run(source, from_step, target, to_step, count);
-  for (int64_t i = 0; i < count; ++i)
-    convert_axes(run, from, to, axis + 1, source + i * from_step, target + i * to_step);
+ConvertRun converter(DType from, DType to) {
+  return visit_type(from, [&]<class From>(From) {
+    return visit_type(to, []<class To>(To) { return &convert_run<From, To>; });
+  });
 }
 
-/// Goes through a transposed matrix in strips, so that the cache lines that it reads are used more than once.
-void convert_strips(ConvertRun run, const TensorView& from, const TensorView& to) {
-  constexpr int64_t strip = 32;
-  for (int64_t column = 0; column < from.width(); column += strip) {
-    const int64_t end = std::min(column + strip, from.width());
-    const TensorView source = from.slice(1, column, end), target = to.slice(1, column, end);
-    convert_axes(run, source, target, 0, static_cast<std::byte*>(source.data), static_cast<std::byte*>(target.data));
-  }
+/// Calls `body(begin, end)` over `count` items of `size` elements each, on the pool if there is one.
+template <class Body>
+void in_pieces(ThreadPool* pool, int64_t count, int64_t size, const Body& body) {
+  constexpr int64_t piece = 1 << 16;
+  if (pool) return pool->for_ranges(count, ceil_div(piece, size), body);
+  body(0, count);
 }
+
+struct StridedCopy {
+  const TensorView &from, &to;
+  ConvertRun run = converter(from.dtype, to.dtype);
+  int64_t from_size = size_of(from.dtype), to_size = size_of(to.dtype);
+
+  /// Copies indices `begin` to `end` of `axis`. The offsets are in elements.
+  void copy(int axis, int64_t begin, int64_t end, int64_t source, int64_t target) const {
+    const int64_t from_step = from.strides[axis], to_step = to.strides[axis];
+    if (axis + 1 == from.shape.rank()) {
+      run(static_cast<const std::byte*>(from.data) + (source + begin * from_step) * from_size, from_step * from_size,
+          static_cast<std::byte*>(to.data) + (target + begin * to_step) * to_size, to_step * to_size, end - begin);
+      return;
+    }
+    // A transposed matrix goes in narrow strips, so that each cache line that is read serves several rows.
+    const int64_t inner = from.shape[axis + 1];
+    const int64_t strip = axis + 2 == from.shape.rank() && from.strides.back() > 1 ? 16 : inner;
+    for (int64_t first = 0; first < inner; first += strip)
+      for (int64_t i = begin; i < end; ++i)
+        copy(axis + 1, first, std::min(first + strip, inner), source + i * from_step, target + i * to_step);
+  }
+};
 
 }  // namespace
 
-void convert(const TensorView& from, const TensorView& to) {
+void convert(const void* from, DType from_type, void* to, DType to_type, int64_t count, ThreadPool* pool) {
+  if (count == 0) return;
+  const ConvertRun run = converter(from_type, to_type);
+  const int64_t from_size = size_of(from_type), to_size = size_of(to_type);
+  in_pieces(pool, count, 1, [&](int64_t begin, int64_t end) {
+    run(static_cast<const std::byte*>(from) + begin * from_size, from_size, static_cast<std::byte*>(to) + begin * to_size,
+        to_size, end - begin);
+  });
+}
+
+void convert(const TensorView& from, const TensorView& to, ThreadPool* pool) {
   require(from.shape == to.shape, "convert: shapes {} and {} differ", from.shape, to.shape);
   require(!from.device.is_cuda() && !to.device.is_cuda(), "convert: both tensors must be on the CPU");
-  if (from.elements() == 0) return;
-  const ConvertRun run = visit_type(from.dtype, [&]<class From>(From) {
-    return visit_type(to.dtype, []<class To>(To) { return &convert_run<From, To>; });
-  });
-  const auto* source = static_cast<const std::byte*>(from.data);
-  auto* target = static_cast<std::byte*>(to.data);
-  if (from.contiguous() && to.contiguous()) {
-    run(source, size_of(from.dtype), target, size_of(to.dtype), from.elements());
-  } else if (from.shape.rank() == 2 && from.strides[1] > 1) {
-    convert_strips(run, from, to);
-  } else {
-    convert_axes(run, from, to, 0, source, target);
-  }
+  if (from.contiguous() && to.contiguous())
+    return convert(from.data, from.dtype, to.data, to.dtype, from.elements(), pool);
+  const StridedCopy strided{from, to};
+  in_pieces(pool, from.shape[0], from.elements() / from.shape[0],
+            [&](int64_t begin, int64_t end) { strided.copy(0, begin, end, 0, 0); });
 }
 
 }  // namespace weft

@@ -20,6 +20,15 @@ int capability(Device device) {
          attribute(device, cudaDevAttrComputeCapabilityMinor);
 }
 
+/// Failures are ignored: they come from a process that is ending, or from a device that has already reported one.
+void release(Device device, void* data) {
+  int current = 0;
+  if (cudaGetDevice(&current) != cudaSuccess || cudaSetDevice(device.index) != cudaSuccess) return;
+  cudaFreeAsync(data, cudaStreamPerThread);
+  cudaStreamSynchronize(cudaStreamPerThread);  // The pool gives memory back only here.
+  cudaSetDevice(current);
+}
+
 }  // namespace
 
 void check(cudaError_t status, const char* action) {
@@ -69,8 +78,12 @@ DeviceScope::~DeviceScope() {
 std::shared_ptr<void> allocate(Device device, size_t bytes) {
   const DeviceScope scope(device);
   void* data = nullptr;
-  check(cudaMalloc(&data, bytes), fmt::format("allocating {} MiB on {}", bytes >> 20, device).c_str());
-  return {data, cudaFree};
+  // Ordered on an idle stream, since cudaFree would wait for all that the host program has queued on the device.
+  check(cudaMallocAsync(&data, bytes, cudaStreamPerThread),
+        fmt::format("allocating {} MiB on {}", bytes >> 20, device).c_str());
+  std::shared_ptr<void> memory(data, [device](void* allocated) { release(device, allocated); });
+  wait(cudaStreamPerThread);
+  return memory;
 }
 
 std::shared_ptr<void> allocate_pinned(Device device, size_t bytes) {

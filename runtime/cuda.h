@@ -11,6 +11,13 @@
 struct CUstream_st;
 struct CUevent_st;
 struct CUgraphExec_st;
+struct cudnnContext;
+
+namespace weft {
+class Blas;
+class Context;
+struct TensorView;
+}  // namespace weft
 
 namespace weft::cuda {
 
@@ -48,8 +55,14 @@ std::shared_ptr<void> allocate_pinned(Device device, size_t bytes);
 std::shared_ptr<CUstream_st> make_stream(Device device);
 std::shared_ptr<CUevent_st> make_event(Device device);
 
+// These load their library on first use, so that Weft starts on a machine without it.
+std::shared_ptr<const Blas> make_blas();
+std::shared_ptr<cudnnContext> make_cudnn(Stream stream);
+
 // These queue work on a stream of the current device.
 void copy(void* to, const void* from, size_t bytes, Stream stream);
+/// Between device tensors of one shape, with any strides and any types that graphs compute with.
+void convert(const TensorView& from, const TensorView& to, const Context& context);
 void fill(void* to, std::byte value, size_t bytes, Stream stream);
 void record(Event event, Stream stream);
 void launch(Replay replay, Stream stream);

@@ -22,7 +22,10 @@ std::shared_ptr<void> allocate(Device, size_t) { refuse(); }
 std::shared_ptr<void> allocate_pinned(Device, size_t) { refuse(); }
 std::shared_ptr<CUstream_st> make_stream(Device) { refuse(); }
 std::shared_ptr<CUevent_st> make_event(Device) { refuse(); }
+std::shared_ptr<const Blas> make_blas() { refuse(); }
+std::shared_ptr<cudnnContext> make_cudnn(Stream) { refuse(); }
 
+void convert(const TensorView&, const TensorView&, const Context&) { refuse(); }
 void copy(void*, const void*, size_t, Stream) { refuse(); }
 void fill(void*, std::byte, size_t, Stream) { refuse(); }
 void record(Event, Stream) { refuse(); }

@@ -5,6 +5,19 @@
 
 namespace weft {
 
+std::optional<int64_t> TensorView::row_stride() const {
+  if (width() > 1 && strides.back() != 1) return std::nullopt;
+  std::optional<int64_t> stride;
+  int64_t rows = 1;
+  for (int axis = shape.rank() - 2; axis >= 0; rows *= shape[axis--]) {
+    if (shape[axis] == 1) continue;
+    if (!stride) stride = strides[axis];
+    if (strides[axis] != *stride * rows) return std::nullopt;
+  }
+  // A single row keeps its padding, from which kernels judge alignment.
+  return stride ? *stride : shape.rank() < 2 ? width() : std::max(width(), strides[shape.rank() - 2]);
+}
+
 TensorView TensorView::slice(int axis, int64_t begin, int64_t end) const {
   require(0 <= axis && axis < shape.rank() && 0 <= begin && begin <= end && end <= shape[axis],
           "slice: {} to {} on axis {} lies outside shape {}", begin, end, axis, shape);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 
 #include "weft/runtime/device.h"
@@ -9,6 +10,8 @@
 #include "weft/runtime/shape.h"
 
 namespace weft {
+
+class ThreadPool;
 
 struct TensorView {
   void* data = nullptr;  ///< A view of a mapped file may be read-only and unaligned.
@@ -24,6 +27,8 @@ struct TensorView {
   /// The size of the last dimension, and the product of the others.
   int64_t width() const { return shape.empty() ? 1 : shape.back(); }
   int64_t rows() const { return width() ? elements() / width() : 0; }
+  /// The distance between rows, if all lie evenly apart and each is contiguous. Rows that repeat are 0 apart.
+  std::optional<int64_t> row_stride() const;
 
   /// The elements from `begin` to `end` along `axis`.
   TensorView slice(int axis, int64_t begin, int64_t end) const;
@@ -50,6 +55,8 @@ TensorView view_of(Range& values, Shape shape = {}) {
 
 /// Copies between host tensors of one shape, with any strides, alignment and types. Floats round to nearest; an
 /// integer that does not fit is an error.
-void convert(const TensorView& from, const TensorView& to);
+void convert(const TensorView& from, const TensorView& to, ThreadPool* pool = nullptr);
+/// The same for `count` adjacent elements.
+void convert(const void* from, DType from_type, void* to, DType to_type, int64_t count, ThreadPool* pool = nullptr);
 
 }  // namespace weft

@@ -1,0 +1,21 @@
+// Applies pattern rules to a graph.
+#pragma once
+
+#include "weft/graph/graph.h"
+
+namespace weft {
+
+/// Looks at one node. If its pattern is there, it adds better nodes, has them replace the old, and returns true.
+using Rule = bool (*)(Graph& graph, const Node& node);
+
+/// Applies `rules` wherever they match, until none does.
+void rewrite(Graph& graph, std::initializer_list<Rule> rules);
+
+/// The node that makes `variable`, if its op is a `T` and one reader is all that `variable` has. A rule may absorb it.
+template <class T>
+const Node* absorbable(Variable variable) {
+  const Node* producer = variable ? variable.producer() : nullptr;
+  return producer && producer->as<T>() && variable.users().size() == 1 && !variable.is_output() ? producer : nullptr;
+}
+
+}  // namespace weft

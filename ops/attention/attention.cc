@@ -1,0 +1,76 @@
+// The arguments of attention.
+#include "weft/ops/attention/attention.h"
+
+#include <cmath>
+
+#include "weft/ops/attention/op.h"
+#include "weft/ops/checks.h"
+
+namespace weft {
+namespace {
+
+constexpr std::string_view op = "attention";
+
+Heads checked_heads(Variable queries, Variable keys, Variable values, const AttentionOptions& options) {
+  require_floats(op, queries);
+  require_matrix(op, "the tensor of queries", queries);
+  require_matrix(op, "the tensor of keys", keys);
+  require(options.heads > 0 && queries.width() % options.heads == 0, "attention: a width of {} does not divide into {} heads",
+          queries.width(), options.heads);
+  const int64_t size = queries.width() / options.heads;
+  require(keys.width() % size == 0 && queries.width() % keys.width() == 0,
+          "attention: keys of width {} cannot serve {} heads of {} in equal groups", keys.width(), options.heads, size);
+  require_type(op, "the tensor of keys", keys, {queries.dtype(), keys.shape()});
+  require_type(op, "the tensor of values", values, keys.type());
+  if (const Variable bias = options.distance_bias) {
+    require_matrix(op, "the bias", bias);
+    require_type(op, "the bias", bias, {f32, {bias.shape()[0].size | 1, options.heads}});
+  }
+  return {static_cast<int>(options.heads), static_cast<int>(size), static_cast<int>(queries.width() / keys.width()),
+          options.scale.value_or(1 / std::sqrt(static_cast<float>(size)))};
+}
+
+std::string describe(const Heads& heads) {
+  const bool usual_scale = heads.scale == 1 / std::sqrt(static_cast<float>(heads.size));
+  return fmt::format("{} x {}{}", heads.count, heads.size, usual_scale ? "" : fmt::format(", scale {}", heads.scale));
+}
+
+}  // namespace
+
+std::string PackedAttention::name() const { return fmt::format("attention({}{})", describe(heads), causal ? ", causal" : ""); }
+
+std::string CachedAttention::name() const { return fmt::format("cached_attention({})", describe(heads)); }
+
+Variable cross_attention(Variable queries, Variable keys, Variable values, const Sequences& sequences,
+                         Variable key_spans, const AttentionOptions& options) {
+  const Heads heads = checked_heads(queries, keys, values, options);
+  require(queries.shape()[0] == sequences.positions.shape()[0], "attention: there are {} queries, but the sequences lie in {} rows",
+          queries.shape()[0], sequences.positions.shape()[0]);
+  require_type(op, "the tensor of key spans", key_spans, sequences.spans.type());
+  return queries.graph().add<PackedAttention>({queries, keys, values, options.distance_bias, sequences.spans, key_spans},
+                                              heads, options.causal);
+}
+
+Variable attention(Variable queries, Variable keys, Variable values, const Sequences& sequences,
+                   const AttentionOptions& options) {
+  const Variable out = cross_attention(queries, keys, values, sequences, sequences.spans, options);
+  require(keys.shape()[0] == queries.shape()[0], "attention: there are {} queries but {} keys", queries.shape()[0],
+          keys.shape()[0]);
+  return out;
+}
+
+Variable cached_attention(Variable queries, Variable keys, Variable values, const PagedCache& cache,
+                          const AttentionOptions& options) {
+  const Heads heads = checked_heads(queries, keys, values, options);
+  const Dim rows = queries.shape()[0];
+  require_type(op, "the tensor of keys", keys, {keys.dtype(), {rows, keys.width()}});
+  require_matrix(op, "the cache", cache.keys);
+  require_type(op, "the cache of keys", cache.keys, {keys.dtype(), {cache.keys.shape()[0], keys.width()}});
+  require_type(op, "the cache of values", cache.values, cache.keys.type());
+  require(cache.table.dtype() == i32, "attention: the table of slots holds {}, not i32", cache.table.dtype());
+  require_type(op, "the tensor of places", cache.places, {i32, {rows, 3}});
+  return queries.graph().add<CachedAttention>(
+      {queries, keys, values, options.distance_bias, cache.keys, cache.values, cache.table, cache.places}, heads);
+}
+
+}  // namespace weft

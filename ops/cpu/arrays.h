@@ -1,0 +1,36 @@
+// Eigen's views of a kernel's memory, and the size of a thread's task.
+#pragma once
+
+#include <Eigen/Core>
+
+#include "weft/ops/rows.h"
+
+namespace weft::cpu {
+
+/// One vector register.
+using Lanes = Eigen::Array<float, 8, 1>;
+
+template <class T>
+auto array(T* data, int64_t size) {
+  using Array = Eigen::Array<std::remove_const_t<T>, Eigen::Dynamic, 1>;
+  return Eigen::Map<std::conditional_t<std::is_const_v<T>, const Array, Array>>(data, size);
+}
+
+using Matrix = Eigen::Map<Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>, 0, Eigen::OuterStride<>>;
+
+inline Matrix matrix(float* data, int64_t rows, int64_t columns, int64_t stride) {
+  return {data, rows, columns, Eigen::OuterStride<>(stride)};
+}
+
+/// How many rows of `width` make a task that is worth handing to another thread.
+inline int64_t rows_per_task(int64_t width) { return ceil_div(1 << 13, width); }
+
+/// Calls `visitor(T{})` with the host's type for a float `dtype`.
+template <class Visitor>
+decltype(auto) visit_float(DType dtype, const Visitor& visitor) {
+  if (dtype == f16) return visitor(Eigen::half{});
+  if (dtype == bf16) return visitor(Eigen::bfloat16{});
+  return visitor(float{});
+}
+
+}  // namespace weft::cpu

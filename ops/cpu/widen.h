@@ -1,0 +1,12 @@
+// Lets a float32 kernel serve the 16-bit types.
+#pragma once
+
+#include "weft/graph/kernel.h"
+
+namespace weft::cpu {
+
+/// A kernel that widens 16-bit inputs into scratch, runs `kernel` on them, and rounds its outputs. That is the GPU's
+/// arithmetic too. For float32 operands it is `kernel` itself.
+Kernel widened(const Operands& operands, Kernel kernel);
+
+}  // namespace weft::cpu

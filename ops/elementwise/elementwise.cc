@@ -1,0 +1,52 @@
+// The elementwise functions and their broadcasting.
+#include <array>
+
+#include "weft/ops/checks.h"
+#include "weft/ops/elementwise/op.h"
+#include "weft/ops/layout/layout.h"
+
+namespace weft {
+namespace {
+
+Variable unary(Variable x, const Elementwise::Formula& formula) {
+  if (formula == Elementwise::Formula{}) return x;
+  require_floats(Elementwise(formula).name(), x);
+  return x.graph().add<Elementwise>({x, {}}, formula);
+}
+
+Variable binary(std::string_view op, Variable a, Variable b, Combine combine) {
+  require_floats(op, a);
+  require(a.dtype() == b.dtype(), "{}: one operand is {} and the other {}", op, a.dtype(), b.dtype());
+  const bool a_is_longer = a.shape().rank() >= b.shape().rank();
+  Dims shape = (a_is_longer ? a : b).shape();
+  const Dims& shorter = (a_is_longer ? b : a).shape();
+  for (int axis = 0; axis < shorter.rank(); ++axis) {
+    Dim& dim = shape[shape.rank() - shorter.rank() + axis];
+    require(dim == shorter[axis] || dim == 1 || shorter[axis] == 1, "{}: shapes {} and {} do not broadcast", op,
+            a.shape(), b.shape());
+    if (dim == 1) dim = shorter[axis];
+  }
+  return a.graph().add<Elementwise>({broadcast(a, shape), broadcast(b, shape)}, Elementwise::Formula{.combine = combine});
+}
+
+}  // namespace
+
+std::string to_string(Activation activation) {
+  constexpr std::array names{"none", "relu", "gelu", "gelu_tanh", "quick_gelu", "silu", "tanh", "sigmoid"};
+  return names.at(static_cast<size_t>(activation));
+}
+
+std::string Elementwise::name() const {
+  std::vector<std::string> parts;
+  if (formula.activation != Activation::none) parts.push_back(to_string(formula.activation));
+  if (formula.factor != 1) parts.push_back(fmt::format("scale({})", formula.factor));
+  if (formula.combine != Combine::none) parts.emplace_back(formula.combine == Combine::add ? "add" : "multiply");
+  return fmt::to_string(fmt::join(parts, " + "));
+}
+
+Variable activate(Variable x, Activation activation) { return unary(x, {.activation = activation}); }
+Variable scale(Variable x, float factor) { return unary(x, {.factor = factor}); }
+Variable add(Variable a, Variable b) { return binary("add", a, b, Combine::add); }
+Variable multiply(Variable a, Variable b) { return binary("multiply", a, b, Combine::multiply); }
+
+}  // namespace weft

@@ -1,0 +1,48 @@
+// The ops that move rows by index.
+#pragma once
+
+#include "weft/ops/device_op.h"
+#include "weft/ops/rows.h"
+
+namespace weft {
+
+struct Gather : DeviceOp<Gather> {
+  enum Input { table, indices };
+
+  explicit Gather(bool selects) : selects(selects) {}
+
+  std::string name() const override { return selects ? "select_rows" : "gather"; }
+  std::vector<Type> infer(std::span<const Variable> inputs) const override;
+  Layout accepts(int input) const override { return input == table ? Layout::repeated_rows : Layout::contiguous; }
+  bool maps_rows_of(int input) const override { return input == indices; }
+  Kernel bind_cpu(const Operands& operands) const;
+  Kernel bind_cuda(const Operands& operands) const;
+
+  bool selects;  ///< It takes few rows of many.
+};
+
+struct Scatter : DeviceOp<Scatter> {
+  enum Input { state, indices, values };
+
+  std::string name() const override { return "scatter"; }
+  std::vector<Type> infer(std::span<const Variable> inputs) const override { return {inputs[state].type()}; }
+  Layout accepts(int input) const override { return input == values ? Layout::repeated_rows : Layout::contiguous; }
+  std::optional<int> updates(int) const override { return state; }
+  Kernel bind_cpu(const Operands& operands) const;
+  Kernel bind_cuda(const Operands& operands) const;
+};
+
+/// Rows of bytes, of which each index moves one. Both ops are this, in one direction or the other.
+struct RowMove {
+  bool gathers;
+  const int32_t* indices;
+  int64_t count;       ///< Of indices.
+  int64_t table_rows;  ///< Of the tensor that they index.
+  int64_t row_bytes;
+  std::byte *table, *list;
+  int64_t table_stride, list_stride;  ///< In bytes.
+
+  RowMove(bool gathers, const TensorView& table, const TensorView& indices, const TensorView& list);
+};
+
+}  // namespace weft

@@ -1,0 +1,160 @@
+// Reshaping, permuting, slicing and broadcasting, as offsets and strides.
+#include <algorithm>
+#include <numeric>
+
+#include "weft/ops/layout/axis.h"
+#include "weft/ops/layout/layout.h"
+
+namespace weft {
+namespace {
+
+Dim product(const Dims& shape) { return std::accumulate(shape.begin(), shape.end(), Dim(1), std::multiplies()); }
+
+/// A view whose shape is settled when it is made.
+class ShapedView : public ViewOp {
+ public:
+  explicit ShapedView(Dims shape) : shape_(std::move(shape)) {}
+
+  std::vector<Type> infer(std::span<const Variable> inputs) const final { return {{inputs[0].dtype(), shape_}}; }
+
+ private:
+  Dims shape_;
+};
+
+class Reshape : public ShapedView {
+ public:
+  using ShapedView::ShapedView;
+
+  std::string name() const override { return "reshape"; }
+
+  // From the innermost axis out, each new axis takes its elements from a run of old axes that have no gap between them.
+  std::optional<TensorView> view(const TensorView& input, const Shape& shape) const override {
+    TensorView result{input.data, input.dtype, shape, input.device};
+    int old_axis = input.shape.rank();
+    int64_t left = 1, stride = 1;  // The elements of the run that are not yet taken, and their distance.
+    for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+      while (left % shape[axis] != 0) {
+        if (input.shape[--old_axis] == 1) continue;
+        if (left == 1) stride = input.strides[old_axis];
+        if (input.strides[old_axis] != stride * left) return std::nullopt;
+        left *= input.shape[old_axis];
+      }
+      result.strides[axis] = stride;
+      stride *= shape[axis];
+      left /= shape[axis];
+    }
+    return result;
+  }
+};
+
+class Permute : public ShapedView {
+ public:
+  Permute(Dims shape, std::vector<int> order) : ShapedView(std::move(shape)), order_(std::move(order)) {}
+
+  std::string name() const override { return fmt::format("permute({})", fmt::join(order_, ", ")); }
+
+  std::optional<TensorView> view(const TensorView& input, const Shape& shape) const override {
+    TensorView result{input.data, input.dtype, shape, input.device};
+    std::ranges::transform(order_, result.strides.begin(), [&](int axis) { return input.strides[axis]; });
+    return result;
+  }
+
+ private:
+  std::vector<int> order_;
+};
+
+class Slice : public ViewOp {
+ public:
+  Slice(int axis, int64_t begin, int64_t end) : axis_(axis), begin_(begin), end_(end) {}
+
+  std::string name() const override { return fmt::format("slice({}, {}, {})", axis_, begin_, end_); }
+  bool maps_rows_of(int) const override { return axis_ > 0; }
+
+  std::vector<Type> infer(std::span<const Variable> inputs) const override {
+    Type type = inputs[0].type();
+    type.shape[axis_] = end_ - begin_;
+    return {type};
+  }
+
+  std::optional<TensorView> view(const TensorView& input, const Shape&) const override {
+    return input.slice(axis_, begin_, end_);
+  }
+
+ private:
+  int axis_;
+  int64_t begin_, end_;
+};
+
+class Broadcast : public ShapedView {
+ public:
+  using ShapedView::ShapedView;
+
+  std::string name() const override { return "broadcast"; }
+
+  std::optional<TensorView> view(const TensorView& input, const Shape& shape) const override {
+    TensorView result{input.data, input.dtype, shape, input.device, Strides(shape.size(), 0)};
+    const int added = shape.rank() - input.shape.rank();
+    for (int axis = 0; axis < input.shape.rank(); ++axis)
+      if (input.shape[axis] > 1) result.strides[added + axis] = input.strides[axis];
+    return result;
+  }
+};
+
+}  // namespace
+
+Variable reshape(Variable x, Dims shape) {
+  const Dims asked = shape;
+  const Dim total = product(x.shape());
+  const auto open = std::ranges::find(shape, Dim(-1));
+  if (open != shape.end()) *open = 1;
+  require(std::ranges::all_of(shape, [](const Dim& dim) { return dim.size > 0; }),
+          "reshape: the sizes in {} must be positive, but for one -1", asked);
+  if (const Dim known = product(shape); open != shape.end())
+    *open = {total.size / known.size, known.fixed() ? total.symbol : ""};
+  require(product(shape) == total, "reshape: shape {} does not have the elements of {}", asked, x.shape());
+  return shape == x.shape() ? x : x.graph().add<Reshape>({x}, shape);
+}
+
+Variable permute(Variable x, std::vector<int> order) {
+  Dims shape;
+  for (int& axis : order) shape.push_back(x.shape()[axis = checked_axis("permute", x, axis)]);
+  const auto once = [&](int axis) { return std::ranges::count(order, axis) == 1; };
+  require(shape.rank() == x.shape().rank() && std::ranges::all_of(order, once),
+          "permute: ({}) does not name each axis of {} once", fmt::join(order, ", "), x.shape());
+  return x.graph().add<Permute>({x}, shape, order);
+}
+
+Variable transpose(Variable x, int first, int second) {
+  std::vector<int> order(x.shape().size());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[checked_axis("transpose", x, first)], order[checked_axis("transpose", x, second)]);
+  return permute(x, order);
+}
+
+Variable slice(Variable x, int axis, int64_t begin, int64_t end) {
+  axis = checked_axis("slice", x, axis);
+  const Dim& dim = x.shape()[axis];
+  require(dim.fixed() && 0 <= begin && begin < end && end <= dim.size, "slice: {} to {} is no part of axis {} of {}",
+          begin, end, axis, x.shape());
+  return end - begin == dim.size ? x : x.graph().add<Slice>({x}, axis, begin, end);
+}
+
+std::vector<Variable> split(Variable x, int axis, const std::vector<int64_t>& sizes) {
+  require(x.shape()[checked_axis("split", x, axis)] == std::accumulate(sizes.begin(), sizes.end(), int64_t{0}),
+          "split: parts of {} do not add up to axis {} of {}", fmt::join(sizes, ", "), axis, x.shape());
+  std::vector<Variable> parts;
+  for (int64_t begin = 0; const int64_t size : sizes) {
+    parts.push_back(slice(x, axis, begin, begin + size));
+    begin += size;
+  }
+  return parts;
+}
+
+Variable broadcast(Variable x, Dims shape) {
+  const auto stretches = [](const Dim& from, const Dim& to) { return from == to || from == 1; };
+  require(x.shape().rank() <= shape.rank() && std::equal(x.shape().rbegin(), x.shape().rend(), shape.rbegin(), stretches),
+          "broadcast: shape {} does not stretch to {}", x.shape(), shape);
+  return shape == x.shape() ? x : x.graph().add<Broadcast>({x}, shape);
+}
+
+}  // namespace weft

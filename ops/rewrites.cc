@@ -1,0 +1,162 @@
+// Each rule, and the order in which they apply.
+#include "weft/ops/rewrites.h"
+
+#include <algorithm>
+
+#include "weft/graph/rewrite.h"
+#include "weft/ops/elementwise/op.h"
+#include "weft/ops/indexing/op.h"
+#include "weft/ops/layout/cast.h"
+#include "weft/ops/matmul/op.h"
+#include "weft/ops/norm/op.h"
+#include "weft/ops/ops.h"
+
+namespace weft {
+namespace {
+
+using Formula = Elementwise::Formula;
+
+bool is_addition(const Node* node) {
+  const auto* op = node ? node->as<Elementwise>() : nullptr;
+  return op && op->formula == Formula{.combine = Combine::add};
+}
+
+/// The matmul that alone makes `variable`, if nothing has yet been fused behind its activation.
+const Node* open_matmul(Variable variable) {
+  const Node* node = absorbable<Matmul>(variable);
+  return node && !node->inputs[Matmul::residual] && variable.dtype() == node->inputs[Matmul::x].dtype() ? node : nullptr;
+}
+
+bool has_activation(const Node& matmul) { return matmul.as<Matmul>()->activation != Activation::none; }
+
+/// select_rows(f(x)) is f(select_rows(x)): the last layer computes only the rows that a head reads.
+bool select_rows_early(Graph& graph, const Node& node) {
+  const Variable result = node.outputs[0];
+  const std::vector<const Node*> users = result.users();
+  if (node.outputs.size() != 1 || result.is_output() || result.shape().rank() != 2 || users.empty()) return false;
+  const auto selects_same_rows = [&](const Node* user) {
+    const auto* gather = user->as<Gather>();
+    return gather && gather->selects && user->inputs[Gather::indices] == users[0]->inputs[Gather::indices];
+  };
+  if (!std::ranges::all_of(users, selects_same_rows)) return false;
+
+  std::vector<Variable> inputs = node.inputs;
+  for (int i = 0; i < std::ssize(inputs); ++i)
+    if (inputs[i] && node.op->maps_rows_of(i)) inputs[i] = select_rows(inputs[i], users[0]->inputs[Gather::indices]);
+  if (inputs == node.inputs) return false;
+  const Variable selected = graph.add(node.op, inputs)[0];
+  for (const Node* user : users) graph.replace(user->outputs[0], selected);
+  return true;
+}
+
+/// x W + b, with one row b for all, is a matmul with a bias.
+bool fuse_bias(Graph& graph, const Node& node) {
+  for (int side = 0; is_addition(&node) && side < 2; ++side) {
+    const Node *matmul = open_matmul(node.inputs[side]), *stretch = node.inputs[1 - side].producer();
+    if (!matmul || matmul->inputs[Matmul::bias] || has_activation(*matmul) || !stretch || stretch->op->name() != "broadcast") continue;
+    const Variable bias = stretch->inputs[0];
+    if (bias.shape() != Dims{node.outputs[0].width()}) continue;
+    graph.replace(node.outputs[0], linear(matmul->inputs[Matmul::x], matmul->inputs[Matmul::weight], bias));
+    return true;
+  }
+  return false;
+}
+
+/// Matmuls of one input, such as Q, K and V, are one matmul by their stacked weights, and slices of its result.
+bool merge_siblings(Graph& graph, const Node& node) {
+  if (!node.as<Matmul>()) return false;
+  const Variable x = node.inputs[Matmul::x];
+  const auto mergeable = [&](const Node* other) {
+    const auto* op = other->as<Matmul>();
+    if (!op || other->inputs[Matmul::x] != x || !other->inputs[Matmul::weight].is_constant()) return false;
+    const Variable bias = other->inputs[Matmul::bias];
+    // The slices stay aligned for wide loads.
+    return (bias ? bias.is_constant() : true) && !bias == !node.inputs[Matmul::bias] &&
+           other->outputs[0].width() % op->row_alignment() == 0;
+  };
+  std::vector<const Node*> siblings;
+  std::ranges::copy_if(x.users(), std::back_inserter(siblings), mergeable);
+  if (siblings.size() < 2 || !mergeable(&node)) return false;
+  std::ranges::sort(siblings, {}, &Node::place);  // So that every graph of a model asks for the same stack.
+
+  std::vector<Variable> weights, biases;
+  std::vector<int64_t> widths;
+  for (const Node* sibling : siblings) {
+    weights.push_back(sibling->inputs[Matmul::weight]);
+    biases.push_back(sibling->inputs[Matmul::bias]);
+    widths.push_back(sibling->outputs[0].width());
+  }
+  const auto parts = split(linear(x, concat(weights, 0), biases[0] ? concat(biases, 0) : Variable()), -1, widths);
+  for (size_t i = 0; i < siblings.size(); ++i) graph.replace(siblings[i]->outputs[0], parts[i]);
+  return true;
+}
+
+bool fuse_activation(Graph& graph, const Node& node) {
+  const auto* op = node.as<Elementwise>();
+  if (!op || op->formula != Formula{.activation = op->formula.activation}) return false;
+  const Node* matmul = open_matmul(node.inputs[0]);
+  if (!matmul || has_activation(*matmul)) return false;
+  graph.replace(node.outputs[0], graph.add<Matmul>(matmul->inputs, node.outputs[0].dtype(), op->formula.activation));
+  return true;
+}
+
+bool fuse_residual(Graph& graph, const Node& node) {
+  for (int side = 0; is_addition(&node) && side < 2; ++side) {
+    const Node* matmul = open_matmul(node.inputs[side]);
+    if (!matmul) continue;
+    std::vector<Variable> inputs = matmul->inputs;
+    inputs[Matmul::residual] = node.inputs[1 - side];
+    graph.replace(node.outputs[0], graph.add(matmul->op, inputs)[0]);
+    return true;
+  }
+  return false;
+}
+
+/// Logits are written in float32 straight from the sums.
+bool fuse_widening(Graph& graph, const Node& node) {
+  const Node* matmul = node.as<Cast>() && node.outputs[0].dtype() == f32 ? open_matmul(node.inputs[0]) : nullptr;
+  if (!matmul) return false;
+  std::vector<Variable> inputs = matmul->inputs;
+  if (inputs[Matmul::bias]) inputs[Matmul::bias] = cast(inputs[Matmul::bias], f32);
+  graph.replace(node.outputs[0], graph.add<Matmul>(inputs, f32, matmul->as<Matmul>()->activation));
+  return true;
+}
+
+/// An activation or a scale moves into the sum or product that reads it: the gate of an MLP, a scaled embedding.
+bool fuse_elementwise(Graph& graph, const Node& node) {
+  const auto* op = node.as<Elementwise>();
+  for (int side = 0; op && op->formula == Formula{.combine = op->formula.combine} && side < 2; ++side) {
+    const Node* first = absorbable<Elementwise>(node.inputs[side]);
+    if (!first || first->inputs[1] || first->outputs[0].is_constant()) continue;
+    Formula joined = first->as<Elementwise>()->formula;
+    joined.combine = op->formula.combine;
+    graph.replace(node.outputs[0], graph.add<Elementwise>({first->inputs[0], node.inputs[1 - side]}, joined));
+    return true;
+  }
+  return false;
+}
+
+/// A norm adds up its own input, where no matmul could. It writes the sum too, for whoever else reads it.
+bool fuse_sum_into_norm(Graph& graph, const Node& node) {
+  if (!node.as<Norm>() || node.inputs[Norm::residual]) return false;
+  const Variable sum = node.inputs[Norm::x], scale = node.inputs[Norm::scale], shift = node.inputs[Norm::shift];
+  const auto independent = [](Variable parameter) { return !parameter || parameter.is_constant(); };
+  if (!is_addition(sum.producer()) || !independent(scale) || !independent(shift)) return false;
+  const std::vector<Variable> terms = sum.producer()->inputs;
+  const std::vector<Variable> outputs = graph.add(node.op, {terms[0], scale, shift, terms[1]});
+  graph.replace(sum, outputs[1]);
+  graph.replace(node.outputs[0], outputs[0]);
+  return true;
+}
+
+}  // namespace
+
+void fuse(Graph& graph) {
+  rewrite(graph, {fuse_bias});
+  rewrite(graph, {merge_siblings});
+  rewrite(graph, {select_rows_early});
+  rewrite(graph, {fuse_activation, fuse_residual, fuse_widening});
+  rewrite(graph, {fuse_elementwise, fuse_sum_into_norm});
+}
+
+}  // namespace weft

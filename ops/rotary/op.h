@@ -1,0 +1,60 @@
+// The op behind `rotary`.
+#pragma once
+
+#include <cmath>
+
+#include "weft/ops/device_op.h"
+#include "weft/ops/rotary/rotary.h"
+#include "weft/ops/rows.h"
+
+namespace weft {
+
+struct Rotary : DeviceOp<Rotary> {
+  enum Input { x, positions, frequencies };
+
+  explicit Rotary(RotaryOptions options) : options(options) {}
+
+  std::string name() const override;
+  std::vector<Type> infer(std::span<const Variable> inputs) const override { return {inputs[x].type()}; }
+  Layout accepts(int input) const override { return input == x ? Layout::repeated_rows : Layout::contiguous; }
+  bool maps_rows_of(int input) const override { return input != frequencies; }
+  Kernel bind_cpu(const Operands& operands) const;
+  Kernel bind_cuda(const Operands& operands) const;
+
+  RotaryOptions options;
+};
+
+/// The operands of Rotary, and its maths.
+template <class T>
+struct Rotation {
+  RotaryOptions options;
+  Rows<T> x, out;
+  const int32_t* positions;
+  const float* frequencies;
+  int64_t pairs, heads;
+
+  Rotation(const Operands& operands, RotaryOptions options)
+      : options(options),
+        x(operands.inputs[Rotary::x]),
+        out(operands.outputs[0]),
+        positions(static_cast<const int32_t*>(operands.inputs[Rotary::positions].data)),
+        frequencies(static_cast<const float*>(operands.inputs[Rotary::frequencies].data)),
+        pairs(operands.inputs[Rotary::frequencies].elements()),
+        heads(operands.outputs[0].width() / options.head_size) {}
+
+  /// Writes pair `pair` of the heads from `head` up to `end_head`. Past the last pair that turns, it copies.
+  WEFT_HOST_DEVICE void turn(int64_t row, int64_t pair, int64_t head, int64_t end_head) const {
+    const bool turns = pair < pairs, neighbours = options.interleaved || !turns;
+    const float angle = turns ? positions[row] * frequencies[pair] : 0, amplitude = turns ? options.amplitude : 1;
+    const float cosine = amplitude * cosf(angle), sine = amplitude * sinf(angle);
+    for (; head < end_head; ++head) {
+      const int64_t first = head * options.head_size + (neighbours ? 2 * pair : pair);
+      const int64_t second = first + (neighbours ? 1 : pairs);
+      const float a = static_cast<float>(x[row][first]), b = static_cast<float>(x[row][second]);
+      out[row][first] = static_cast<T>(a * cosine - b * sine);
+      out[row][second] = static_cast<T>(b * cosine + a * sine);
+    }
+  }
+};
+
+}  // namespace weft

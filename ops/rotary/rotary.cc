@@ -1,0 +1,24 @@
+// The arguments of rotary embeddings.
+#include "weft/ops/checks.h"
+#include "weft/ops/rotary/op.h"
+
+namespace weft {
+
+std::string Rotary::name() const {
+  return fmt::format("rotary({}{}{})", options.head_size, options.interleaved ? ", interleaved" : "",
+                     options.amplitude == 1 ? "" : fmt::format(", {}", options.amplitude));
+}
+
+Variable rotary(Variable x, Variable positions, Variable frequencies, const RotaryOptions& options) {
+  require_floats("rotary", x);
+  require_matrix("rotary", "x", x);
+  require(options.head_size > 0 && options.head_size % 2 == 0 && x.width() % options.head_size == 0,
+          "rotary: the head size is {}, but must be even and divide the width {}", options.head_size, x.width());
+  require_type("rotary", "the tensor of positions", positions, {i32, {x.shape()[0]}});
+  require_type("rotary", "the tensor of frequencies", frequencies, {f32, {frequencies.width()}});
+  require(2 * frequencies.width() <= options.head_size, "rotary: {} pairs do not fit a head of {}", frequencies.width(),
+          options.head_size);
+  return x.graph().add<Rotary>({x, positions, frequencies}, options);
+}
+
+}  // namespace weft

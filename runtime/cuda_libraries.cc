@@ -1,0 +1,44 @@
+// Loads cuBLASLt and cuDNN, and makes their handles.
+#include "weft/runtime/cuda_libraries.h"
+
+#include <dlfcn.h>
+
+#include "weft/runtime/cuda.h"
+#include "weft/runtime/require.h"
+
+namespace weft {
+
+Library::Library(const std::string& file) : library_(dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL)) {
+  if (!library_) fail("{}; put its folder in LD_LIBRARY_PATH, or choose the CPU as the device", dlerror());
+}
+
+void* Library::address(const char* name) const {
+  void* found = dlsym(library_, name);
+  if (!found) fail("{}", dlerror());
+  return found;
+}
+
+Blas::Blas() : library_(fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR)) {
+  check(cublasLtCreate(&handle), "starting");
+}
+
+Blas::~Blas() { cublasLtDestroy(handle); }
+
+void Blas::check(cublasStatus_t status, const char* action) const {
+  if (status != CUBLAS_STATUS_SUCCESS) fail("cuBLASLt failed while {}: {}", action, cublasLtGetStatusString(status));
+}
+
+std::shared_ptr<const Blas> cuda::make_blas() { return std::make_shared<Blas>(); }
+
+// cuDNN's header is no part of the CUDA toolkit, and three signatures are not worth needing it.
+std::shared_ptr<cudnnContext> cuda::make_cudnn(Stream stream) {
+  const Library library("libcudnn.so.9");
+  cudnnContext* made = nullptr;
+  const int status = library.find<int(cudnnContext**)>("cudnnCreate")(&made);
+  require(status == 0, "cuDNN failed to start, with status {}", status);
+  std::shared_ptr<cudnnContext> handle(made, library.find<int(cudnnContext*)>("cudnnDestroy"));
+  require(library.find<int(cudnnContext*, Stream)>("cudnnSetStream")(made, stream) == 0, "cuDNN refused the stream");
+  return handle;
+}
+
+}  // namespace weft

@@ -1,0 +1,87 @@
+// Launches kernels so that each may start while the one ahead of it is still running.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <algorithm>
+
+#include "weft/runtime/context.h"
+#include "weft/runtime/cuda_status.h"
+
+namespace weft::cuda {
+
+constexpr int warp_size = 32;
+constexpr unsigned all_lanes = ~0u;
+
+/// The compute capability for which kernels are chosen.
+inline int capability(const Context& context) {
+  return context.options().general_kernels ? 75 : context.gpu().capability;
+}
+
+/// Lets the next kernel start. It does so once every block of this one has called this, or has ended.
+__device__ inline void release_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+/// Waits until the kernels ahead have ended. Before this, a kernel writes nothing and reads only settled operands;
+/// every block calls it before it ends. What is read after it must not be `__restrict__`, or the load may move up.
+__device__ inline void await_inputs() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/// The first statement of a kernel that has nothing to do early.
+__device__ inline void begin_kernel() {
+  release_next_kernel();
+  await_inputs();
+}
+
+struct Grid {
+  dim3 blocks, threads;
+  size_t shared_bytes = 0;
+  unsigned cluster = 1;  ///< Blocks along x that run together and can reach each other's shared memory.
+};
+
+template <class... Parameters, class... Arguments>
+void launch(const Context& context, void (*kernel)(Parameters...), const Grid& grid, const Arguments&... arguments) {
+  constexpr size_t default_shared_bytes = 32 << 10;
+  if (grid.shared_bytes > default_shared_bytes)
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, grid.shared_bytes),
+          "asking for shared memory");
+  cudaLaunchAttribute attributes[2] = {{cudaLaunchAttributeProgrammaticStreamSerialization},
+                                       {cudaLaunchAttributeClusterDimension}};
+  attributes[0].val.programmaticStreamSerializationAllowed = 1;
+  attributes[1].val.clusterDim = {grid.cluster, 1, 1};
+  // Other GPUs run code that was compiled for an older one, in which nothing waits.
+  const unsigned count = capability(context) != 90 ? 0 : grid.cluster > 1 ? 2 : 1;
+  const cudaLaunchConfig_t config{grid.blocks, grid.threads, grid.shared_bytes, context.stream(), attributes, count};
+  check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
+}
+
+template <class Body>
+__global__ void each_index(int64_t count, Body body) {
+  begin_kernel();
+  const int64_t index = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  if (index < count) body(index);
+}
+
+/// Calls `body(i)` on the device for each i below `count`, a thread each.
+template <class Body>
+void launch_each(const Context& context, int64_t count, const Body& body) {
+  constexpr int threads = 256;
+  launch(context, each_index<Body>, {static_cast<unsigned>(ceil_div(count, threads)), threads}, count, body);
+}
+
+/// Calls `visitor(T{})` with the device's type for a float `dtype`.
+template <class Visitor>
+decltype(auto) visit_float(DType dtype, const Visitor& visitor) {
+  if (dtype == f16) return visitor(__half{});
+  if (dtype == bf16) return visitor(__nv_bfloat16{});
+  return visitor(float{});
+}
+
+}  // namespace weft::cuda
