@@ -74,7 +74,8 @@ int64_t Executor::reserved(std::string_view symbol) const {
 size_t Executor::bytes_per(std::string_view symbol) const {
   size_t bytes = 0;
   for (const auto& [name, state] : state_)
-    if (grows_with(state.type, symbol)) bytes += state.tensor.bytes() / state.tensor.shape[0] * state.type.shape[0].size;
+    if (grows_with(state.type, symbol))
+      bytes += state.tensor.bytes() / state.tensor.shape[0] * state.type.shape[0].size;
   return bytes;
 }
 

@@ -187,7 +187,8 @@ void Plan::run() {
 }
 
 PlanSummary Plan::summary() const {
-  PlanSummary summary{.capacities = capacities_, .arena_bytes = placement_.size, .peak_live_bytes = placement_.peak_live};
+  PlanSummary summary{
+      .capacities = capacities_, .arena_bytes = placement_.size, .peak_live_bytes = placement_.peak_live};
   for (const Block& block : blocks_) summary.unshared_bytes += block.ancestor ? 0 : block.size;
   for (const Step& step : steps_) {
     const auto& [view, block, settled] = values_[step.outputs[0]];

@@ -152,7 +152,8 @@ class Program::Runner {
       if (goes_with_integers(i, values)) continue;
       TensorView& live = bucket.inputs[i];
       symbols_.cut_to_live(work_.inputs[i], live);
-      context().fill(static_cast<std::byte*>(live.data) + live.bytes(), std::byte{0}, plan.input(i).bytes() - live.bytes());
+      context().fill(static_cast<std::byte*>(live.data) + live.bytes(), std::byte{0},
+                     plan.input(i).bytes() - live.bytes());
       context().copy(values, live);
       // That copy may be a kernel, and settled inputs must be whole before the first step starts.
       if (live.dtype == i32) context().wait();

@@ -44,14 +44,16 @@ void Symbols::clear() {
 void Symbols::match(Variable input, const Shape& shape) {
   const Dims& dims = input.shape();
   const auto fits = [&](const Dim& dim, int64_t size) { return dim.fixed() ? size == dim.size : size % dim.size == 0; };
-  require(std::ranges::equal(dims, shape, fits), "input '{}' has shape {}, but should have {}", input.name(), shape, dims);
+  require(std::ranges::equal(dims, shape, fits), "input '{}' has shape {}, but should have {}", input.name(), shape,
+          dims);
   for (int axis = 0; axis < dims.rank(); ++axis) {
     Symbol* symbol = find(dims[axis].symbol);
     if (!symbol) continue;
     const int64_t value = shape[axis] / dims[axis].size;
     require(symbol->value < 0 || symbol->value == value, "input '{}' makes '{}' {}, but another input makes it {}",
             input.name(), symbol->name, value, symbol->value);
-    require(value > 0 || !symbol->exact, "input '{}' has shape {}, but '{}' cannot be 0", input.name(), shape, symbol->name);
+    require(value > 0 || !symbol->exact, "input '{}' has shape {}, but '{}' cannot be 0", input.name(), shape,
+            symbol->name);
     symbol->value = value;
   }
 }

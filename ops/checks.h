@@ -12,7 +12,8 @@ inline void require_floats(std::string_view op, Variable x) {
 
 /// Passes an absent `variable`.
 inline void require_type(std::string_view op, std::string_view role, Variable variable, const Type& expected) {
-  if (variable) require(variable.type() == expected, "{}: {} is {}, but should be {}", op, role, variable.type(), expected);
+  if (variable)
+    require(variable.type() == expected, "{}: {} is {}, but should be {}", op, role, variable.type(), expected);
 }
 
 inline void require_matrix(std::string_view op, std::string_view role, Variable x) {

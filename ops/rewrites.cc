@@ -24,7 +24,8 @@ bool is_addition(const Node* node) {
 /// The matmul that alone makes `variable`, if nothing has yet been fused behind its activation.
 const Node* open_matmul(Variable variable) {
   const Node* node = absorbable<Matmul>(variable);
-  return node && !node->inputs[Matmul::residual] && variable.dtype() == node->inputs[Matmul::x].dtype() ? node : nullptr;
+  return node && !node->inputs[Matmul::residual] && variable.dtype() == node->inputs[Matmul::x].dtype() ? node
+                                                                                                        : nullptr;
 }
 
 bool has_activation(const Node& matmul) { return matmul.as<Matmul>()->activation != Activation::none; }
@@ -53,7 +54,9 @@ bool select_rows_early(Graph& graph, const Node& node) {
 bool fuse_bias(Graph& graph, const Node& node) {
   for (int side = 0; is_addition(&node) && side < 2; ++side) {
     const Node *matmul = open_matmul(node.inputs[side]), *stretch = node.inputs[1 - side].producer();
-    if (!matmul || matmul->inputs[Matmul::bias] || has_activation(*matmul) || !stretch || stretch->op->name() != "broadcast") continue;
+    if (!matmul || matmul->inputs[Matmul::bias] || has_activation(*matmul) || !stretch ||
+        stretch->op->name() != "broadcast")
+      continue;
     const Variable bias = stretch->inputs[0];
     if (bias.shape() != Dims{node.outputs[0].width()}) continue;
     graph.replace(node.outputs[0], linear(matmul->inputs[Matmul::x], matmul->inputs[Matmul::weight], bias));

@@ -73,7 +73,8 @@ void Context::unlock() const {
 void Context::copy(const TensorView& from, const TensorView& to) const {
   require(from.shape == to.shape, "copy: shapes {} and {} differ", from.shape, to.shape);
   for (const Device place : {from.device, to.device})
-    require(!place.is_cuda() || place == device(), "copy: a tensor is on {}, but the context is on {}", place, device());
+    require(!place.is_cuda() || place == device(), "copy: a tensor is on {}, but the context is on {}", place,
+            device());
   if (from.elements() == 0) return;
 
   if (!from.device.is_cuda() && !to.device.is_cuda()) {

@@ -59,9 +59,8 @@ ConvertRun visit_type(DType type, Visitor visitor) {
 }
 
 ConvertRun converter(DType from, DType to) {
-  return visit_type(from, [&]<class From>(From) {
-    return visit_type(to, []<class To>(To) { return &convert_run<From, To>; });
-  });
+  return visit_type(
+      from, [&]<class From>(From) { return visit_type(to, []<class To>(To) { return &convert_run<From, To>; }); });
 }
 
 /// Calls `body(begin, end)` over `count` items of `size` elements each, on the pool if there is one.
@@ -101,8 +100,8 @@ void convert(const void* from, DType from_type, void* to, DType to_type, int64_t
   const ConvertRun run = converter(from_type, to_type);
   const int64_t from_size = size_of(from_type), to_size = size_of(to_type);
   in_pieces(pool, count, 1, [&](int64_t begin, int64_t end) {
-    run(static_cast<const std::byte*>(from) + begin * from_size, from_size, static_cast<std::byte*>(to) + begin * to_size,
-        to_size, end - begin);
+    run(static_cast<const std::byte*>(from) + begin * from_size, from_size,
+        static_cast<std::byte*>(to) + begin * to_size, to_size, end - begin);
   });
 }
 

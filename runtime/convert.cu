@@ -18,7 +18,8 @@ struct Axes {
   }
 
   void append(int64_t count, int64_t from_stride, int64_t to_stride) {
-    if (const int last = rank - 1; rank && from_stride == from[last] * size[last] && to_stride == to[last] * size[last]) {
+    if (const int last = rank - 1;
+        rank && from_stride == from[last] * size[last] && to_stride == to[last] * size[last]) {
       size[last] *= count;
       return;
     }
@@ -81,7 +82,8 @@ void visit_type(DType dtype, const Visitor& visitor) {
 void convert(const TensorView& from, const TensorView& to, const Context& context) {
   Axes axes(from, to);
   const int64_t count = from.elements(), per_chunk = sizeof(uint4) / size_of(from.dtype);
-  const bool aligned = (reinterpret_cast<uintptr_t>(from.data) | reinterpret_cast<uintptr_t>(to.data)) % sizeof(uint4) == 0;
+  const bool aligned =
+      (reinterpret_cast<uintptr_t>(from.data) | reinterpret_cast<uintptr_t>(to.data)) % sizeof(uint4) == 0;
   if (from.dtype == to.dtype && aligned && axes.group(per_chunk))
     return copy_elements<uint4, uint4>(context, from.data, to.data, axes, count / per_chunk);
   visit_type(from.dtype, [&]<class From>(From) {

@@ -26,8 +26,8 @@ void Uploader::upload(const TensorView& from, const TensorView& to, cuda::Stream
   for (int64_t done = 0; done < total; done += piece) {
     const int64_t count = std::min(piece, total - done);
     const Stage& stage = take_stage(to.device, count * to_size);
-    convert(static_cast<const std::byte*>(from.data) + done * from_size, from.dtype, stage.memory.get(), to.dtype, count,
-            &pool);
+    convert(static_cast<const std::byte*>(from.data) + done * from_size, from.dtype, stage.memory.get(), to.dtype,
+            count, &pool);
     cuda::copy(static_cast<std::byte*>(to.data) + done * to_size, stage.memory.get(), count * to_size, stream);
     cuda::record(stage.sent.get(), stream);
   }

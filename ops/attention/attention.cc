@@ -15,8 +15,8 @@ Heads checked_heads(Variable queries, Variable keys, Variable values, const Atte
   require_floats(op, queries);
   require_matrix(op, "the tensor of queries", queries);
   require_matrix(op, "the tensor of keys", keys);
-  require(options.heads > 0 && queries.width() % options.heads == 0, "attention: a width of {} does not divide into {} heads",
-          queries.width(), options.heads);
+  require(options.heads > 0 && queries.width() % options.heads == 0,
+          "attention: a width of {} does not divide into {} heads", queries.width(), options.heads);
   const int64_t size = queries.width() / options.heads;
   require(keys.width() % size == 0 && queries.width() % keys.width() == 0,
           "attention: keys of width {} cannot serve {} heads of {} in equal groups", keys.width(), options.heads, size);
@@ -37,18 +37,21 @@ std::string describe(const Heads& heads) {
 
 }  // namespace
 
-std::string PackedAttention::name() const { return fmt::format("attention({}{})", describe(heads), causal ? ", causal" : ""); }
+std::string PackedAttention::name() const {
+  return fmt::format("attention({}{})", describe(heads), causal ? ", causal" : "");
+}
 
 std::string CachedAttention::name() const { return fmt::format("cached_attention({})", describe(heads)); }
 
 Variable cross_attention(Variable queries, Variable keys, Variable values, const Sequences& sequences,
                          Variable key_spans, const AttentionOptions& options) {
   const Heads heads = checked_heads(queries, keys, values, options);
-  require(queries.shape()[0] == sequences.positions.shape()[0], "attention: there are {} queries, but the sequences lie in {} rows",
-          queries.shape()[0], sequences.positions.shape()[0]);
+  require(queries.shape()[0] == sequences.positions.shape()[0],
+          "attention: there are {} queries, but the sequences lie in {} rows", queries.shape()[0],
+          sequences.positions.shape()[0]);
   require_type(op, "the tensor of key spans", key_spans, sequences.spans.type());
-  return queries.graph().add<PackedAttention>({queries, keys, values, options.distance_bias, sequences.spans, key_spans},
-                                              heads, options.causal);
+  return queries.graph().add<PackedAttention>(
+      {queries, keys, values, options.distance_bias, sequences.spans, key_spans}, heads, options.causal);
 }
 
 Variable attention(Variable queries, Variable keys, Variable values, const Sequences& sequences,

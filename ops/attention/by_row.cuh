@@ -186,7 +186,8 @@ void attend(const Source& source, const Context& context) {
   // As many warps as still let all blocks be on the GPU at once.
   constexpr int64_t warps_per_processor = 16;
   const unsigned warps = std::clamp<int64_t>(context.gpu().processors * warps_per_processor / blocks, 1, most_warps);
-  launch(context, attend_rows<P, Source>, {dim3(blocks, ceil_div(packs, team_size)), warps * warp_size}, source, team_size);
+  launch(context, attend_rows<P, Source>, {dim3(blocks, ceil_div(packs, team_size)), warps * warp_size}, source,
+         team_size);
 }
 
 }  // namespace weft::cuda::by_row

@@ -25,7 +25,7 @@ struct RunningSoftmax {
     auto weights = array(scores, count);
     const float old_peak = std::exchange(peak, std::max(peak, weights.maxCoeff())), decay = std::exp(old_peak - peak);
     // Weights below this would be subnormal once they meet a value, and those are slow.
-    weights = (weights - peak).max<Eigen::PropagateNaN>(-60.f).exp();
+    weights = (weights - peak).max(-60.f).exp();
     mass = mass * decay + weights.sum();
     return decay;
   }
@@ -80,7 +80,8 @@ void attend_cached(const CachedOperands<T>& a, int row, int head, float* scratch
       scores[i] = (query * entry(a.cached_keys, a.keys, first + i).template cast<float>()).sum() +
                   a.bias(head, first + i - earlier);
     sum *= softmax.weigh(scores, count);
-    for (int i = 0; i < count; ++i) sum += scores[i] * entry(a.cached_values, a.values, first + i).template cast<float>();
+    for (int i = 0; i < count; ++i)
+      sum += scores[i] * entry(a.cached_values, a.values, first + i).template cast<float>();
   }
   array(a.out[row] + a.query_column(head), size) = (sum * softmax.normalizer()).template cast<T>();
 
@@ -92,13 +93,13 @@ void attend_cached(const CachedOperands<T>& a, int row, int head, float* scratch
 }  // namespace
 
 Kernel PackedAttention::bind_cpu(const Operands& bound) const {
-  return cpu::widened(bound, {[this](const Operands& operands) {
+  return cpu::widened(bound, [this](const Operands& operands) {
     const PackedOperands<float> a(operands, *this);
     operands.context.pool().for_each(int64_t{a.tile_count(tile_height)} * heads.count, [&](int64_t task) {
       const QueryTile tile = a.tile(task / heads.count, tile_height);
       if (tile.queries.size() > 0) attend_tile(a, tile, task % heads.count);
     });
-  }});
+  });
 }
 
 Kernel CachedAttention::bind_cpu(const Operands& bound) const {

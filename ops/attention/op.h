@@ -24,7 +24,9 @@ struct PackedAttention : DeviceOp<PackedAttention> {
 
   std::string name() const override;
   std::vector<Type> infer(std::span<const Variable> inputs) const override { return {inputs[0].type()}; }
-  Layout accepts(int input) const override { return input <= AttentionInput::values ? Layout::rows : Layout::contiguous; }
+  Layout accepts(int input) const override {
+    return input <= AttentionInput::values ? Layout::rows : Layout::contiguous;
+  }
   Kernel bind_cpu(const Operands& operands) const;
   Kernel bind_cuda(const Operands& operands) const;
 
@@ -41,7 +43,9 @@ struct CachedAttention : DeviceOp<CachedAttention> {
   std::vector<Type> infer(std::span<const Variable> inputs) const override {
     return {inputs[0].type(), inputs[cached_keys].type(), inputs[cached_values].type()};
   }
-  Layout accepts(int input) const override { return input <= AttentionInput::values ? Layout::rows : Layout::contiguous; }
+  Layout accepts(int input) const override {
+    return input <= AttentionInput::values ? Layout::rows : Layout::contiguous;
+  }
   std::optional<int> updates(int output) const override {
     return output == 0 ? std::nullopt : std::optional(cached_keys + output - 1);
   }

@@ -135,7 +135,8 @@ struct Warp {
     WEFT_UNROLL
     for (int i = 0; i < fragment * packs / warp_size; ++i) {
       const int index = i * warp_size + lane, row = first_row + index / packs, column = index % packs * pack;
-      if (row < count && column < head_size) Pack<T, pack>::load(&staging[row][column]).store(first + row * stride + column);
+      if (row < count && column < head_size)
+        Pack<T, pack>::load(&staging[row][column]).store(first + row * stride + column);
     }
   }
 };
@@ -161,7 +162,8 @@ __global__ void __launch_bounds__(threads, Head <= 64 ? 4 : 2) attend_tiles(cons
     commit_copies();
   };
   if (keys > 0)
-    load_tile<T, Head>(shared.queries, a.queries[tile.queries.begin] + a.query_column(head), a.queries.stride, rows, size);
+    load_tile<T, Head>(shared.queries, a.queries[tile.queries.begin] + a.query_column(head), a.queries.stride, rows,
+                       size);
   load_block(0);
 
   Warp<T, Head> warp;
@@ -179,7 +181,9 @@ __global__ void __launch_bounds__(threads, Head <= 64 ? 4 : 2) attend_tiles(cons
     warp.score(scores, shared.keys[stage], count);
     warp.for_each(scores, [&](float& score, int, int) { score *= a.heads.scale * log2_e; });
     if (a.biases)
-      warp.for_each(scores, [&](float& score, int row, int key) { score += log2_e * a.bias(head, first + key - tile.place - row); });
+      warp.for_each(scores, [&](float& score, int row, int key) {
+        score += log2_e * a.bias(head, first + key - tile.place - row);
+      });
     if (a.visible(tile, place) < first + height)
       warp.for_each(scores, [&](float& score, int row, int key) {
         if (first + key >= a.visible(tile, tile.place + row)) score = -INFINITY;

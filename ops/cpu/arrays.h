@@ -16,7 +16,8 @@ auto array(T* data, int64_t size) {
   return Eigen::Map<std::conditional_t<std::is_const_v<T>, const Array, Array>>(data, size);
 }
 
-using Matrix = Eigen::Map<Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>, 0, Eigen::OuterStride<>>;
+using Matrix =
+    Eigen::Map<Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>, 0, Eigen::OuterStride<>>;
 
 inline Matrix matrix(float* data, int64_t rows, int64_t columns, int64_t stride) {
   return {data, rows, columns, Eigen::OuterStride<>(stride)};

@@ -12,7 +12,7 @@ size_t aligned(size_t bytes) { return round_up(bytes, buffer_alignment); }
 
 }  // namespace
 
-Kernel widened(const Operands& operands, Kernel kernel) {
+Kernel widened(const Operands& operands, std::function<void(const Operands&)> run) {
   Operands wide = operands;
   size_t bytes = 0;
   for (auto* views : {&wide.inputs, &wide.outputs})
@@ -21,9 +21,9 @@ Kernel widened(const Operands& operands, Kernel kernel) {
       view = {view.data, f32, view.shape};
       bytes += aligned(view.bytes());
     }
-  if (bytes == 0) return kernel;
+  if (bytes == 0) return {std::move(run)};
 
-  const auto run = [wide, run = std::move(kernel.run)](const Operands& given) mutable {
+  const auto run_wide = [wide, run = std::move(run)](const Operands& given) mutable {
     wide.scratch = given.scratch;
     const auto point = [&](const TensorView& original, TensorView& view) {
       view.data = is_narrow(original) ? wide.scratch : original.data;
@@ -38,7 +38,7 @@ Kernel widened(const Operands& operands, Kernel kernel) {
     for (size_t i = 0; i < given.outputs.size(); ++i)
       if (is_narrow(given.outputs[i])) given.context.copy(wide.outputs[i], given.outputs[i]);
   };
-  return {run, bytes + kernel.scratch_bytes};
+  return {run_wide, bytes};
 }
 
 }  // namespace weft::cpu

@@ -5,8 +5,8 @@
 
 namespace weft::cpu {
 
-/// A kernel that widens 16-bit inputs into scratch, runs `kernel` on them, and rounds its outputs. That is the GPU's
-/// arithmetic too. For float32 operands it is `kernel` itself.
-Kernel widened(const Operands& operands, Kernel kernel);
+/// A kernel that widens 16-bit inputs into scratch, calls `run` on them, and rounds its outputs. That is the GPU's
+/// arithmetic too. For float32 operands it is `run` itself.
+Kernel widened(const Operands& operands, std::function<void(const Operands&)> run);
 
 }  // namespace weft::cpu

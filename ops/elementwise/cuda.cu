@@ -22,7 +22,9 @@ struct ApplyToPack {
     activate_all<DeviceMath>(formula.activation, values);
     P::of([&](int i) {
       const float value = formula.factor * values[i];
-      return formula.combine == Combine::add ? value + second[i] : formula.combine == Combine::multiply ? value * second[i] : value;
+      return formula.combine == Combine::add        ? value + second[i]
+             : formula.combine == Combine::multiply ? value * second[i]
+                                                    : value;
     }).store(out[row] + column);
   }
 };

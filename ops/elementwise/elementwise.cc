@@ -26,7 +26,8 @@ Variable binary(std::string_view op, Variable a, Variable b, Combine combine) {
             a.shape(), b.shape());
     if (dim == 1) dim = shorter[axis];
   }
-  return a.graph().add<Elementwise>({broadcast(a, shape), broadcast(b, shape)}, Elementwise::Formula{.combine = combine});
+  return a.graph().add<Elementwise>({broadcast(a, shape), broadcast(b, shape)},
+                                    Elementwise::Formula{.combine = combine});
 }
 
 }  // namespace

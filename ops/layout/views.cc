@@ -152,8 +152,9 @@ std::vector<Variable> split(Variable x, int axis, const std::vector<int64_t>& si
 
 Variable broadcast(Variable x, Dims shape) {
   const auto stretches = [](const Dim& from, const Dim& to) { return from == to || from == 1; };
-  require(x.shape().rank() <= shape.rank() && std::equal(x.shape().rbegin(), x.shape().rend(), shape.rbegin(), stretches),
-          "broadcast: shape {} does not stretch to {}", x.shape(), shape);
+  require(
+      x.shape().rank() <= shape.rank() && std::equal(x.shape().rbegin(), x.shape().rend(), shape.rbegin(), stretches),
+      "broadcast: shape {} does not stretch to {}", x.shape(), shape);
   return shape == x.shape() ? x : x.graph().add<Broadcast>({x}, shape);
 }
 

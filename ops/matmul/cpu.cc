@@ -77,7 +77,7 @@ void multiply(const Operands& operands, Activation activation) {
 }  // namespace
 
 Kernel Matmul::bind_cpu(const Operands& bound) const {
-  return cpu::widened(bound, {[this](const Operands& operands) { multiply(operands, activation); }});
+  return cpu::widened(bound, [this](const Operands& operands) { multiply(operands, activation); });
 }
 
 }  // namespace weft

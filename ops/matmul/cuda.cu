@@ -1,6 +1,7 @@
 // Matrix products of any shape, through cuBLASLt. It is column-major, so it computes out^T = weight x^T.
 #include <bit>
 
+#include "weft/memory/buffer.h"
 #include "weft/ops/cuda/packs.cuh"
 #include "weft/ops/elementwise/op.h"
 #include "weft/ops/matmul/op.h"
@@ -80,7 +81,8 @@ class BlasProduct {
     cublasLtMatmulPreferenceOpaque_t wishes;
     blas_->check(blas_->cublasLtMatmulPreferenceInit_internal(&wishes, sizeof wishes), "choosing a kernel");
     const auto wish = [&](cublasLtMatmulPreferenceAttributes_t key, auto value) {
-      blas_->check(blas_->cublasLtMatmulPreferenceSetAttribute(&wishes, key, &value, sizeof value), "choosing a kernel");
+      blas_->check(blas_->cublasLtMatmulPreferenceSetAttribute(&wishes, key, &value, sizeof value),
+                   "choosing a kernel");
     };
     wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, most_workspace_bytes);
     wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
@@ -88,8 +90,8 @@ class BlasProduct {
     wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(operands.inputs[Matmul::x]));
     wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(operands.inputs[Matmul::residual]));
     int found = 0;
-    blas_->check(blas_->cublasLtMatmulAlgoGetHeuristic(blas_->handle, &product_, &weight_, &x_, &out_, &out_, &wishes, 1,
-                                                       &choice_, &found),
+    blas_->check(blas_->cublasLtMatmulAlgoGetHeuristic(blas_->handle, &product_, &weight_, &x_, &out_, &out_, &wishes,
+                                                       1, &choice_, &found),
                  "choosing a kernel");
     if (found == 0) throw Error("matmul: cuBLASLt has no kernel for " + to_string(operands.outputs[0].shape));
   }

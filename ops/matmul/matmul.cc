@@ -26,8 +26,8 @@ Variable linear(Variable x, Variable weight, Variable bias) {
 }
 
 Variable matmul(Variable x, Variable matrix) {
-  require(matrix.shape().rank() == 2 && matrix.shape()[0] == x.width(), "matmul: shapes {} and {} do not fit", x.shape(),
-          matrix.shape());
+  require(matrix.shape().rank() == 2 && matrix.shape()[0] == x.width(), "matmul: shapes {} and {} do not fit",
+          x.shape(), matrix.shape());
   return linear(x, transpose(matrix));
 }
 

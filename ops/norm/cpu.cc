@@ -29,7 +29,7 @@ void normalize(const Operands& operands, NormFormula formula) {
 }  // namespace
 
 Kernel Norm::bind_cpu(const Operands& bound) const {
-  return cpu::widened(bound, {[this](const Operands& operands) { normalize(operands, formula); }});
+  return cpu::widened(bound, [this](const Operands& operands) { normalize(operands, formula); });
 }
 
 }  // namespace weft

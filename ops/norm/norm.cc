@@ -9,7 +9,9 @@ namespace {
 
 using Kind = NormFormula::Kind;
 
-std::string_view name_of(Kind kind) { return kind == Kind::layer ? "layer_norm" : kind == Kind::rms ? "rms_norm" : "unit_norm"; }
+std::string_view name_of(Kind kind) {
+  return kind == Kind::layer ? "layer_norm" : kind == Kind::rms ? "rms_norm" : "unit_norm";
+}
 
 Variable norm(Variable x, Variable scale, Variable shift, NormFormula formula) {
   const std::string_view op = name_of(formula.kind);
@@ -24,7 +26,9 @@ Variable norm(Variable x, Variable scale, Variable shift, NormFormula formula) {
 
 std::string Norm::name() const { return fmt::format("{}({})", name_of(formula.kind), formula.eps); }
 
-Variable layer_norm(Variable x, Variable scale, Variable shift, float eps) { return norm(x, scale, shift, {Kind::layer, eps}); }
+Variable layer_norm(Variable x, Variable scale, Variable shift, float eps) {
+  return norm(x, scale, shift, {Kind::layer, eps});
+}
 Variable rms_norm(Variable x, Variable scale, float eps) { return norm(x, scale, {}, {Kind::rms, eps}); }
 Variable unit_norm(Variable x, float eps) { return norm(x, {}, {}, {Kind::unit, eps}); }
 

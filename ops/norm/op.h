@@ -21,7 +21,8 @@ struct NormFormula {
   }
 };
 
-/// Normalizes the rows of `x + residual`. All inputs but `x` may be absent. With a residual, that sum is a second output.
+/// Normalizes the rows of `x + residual`. All inputs but `x` may be absent. With a residual, that sum is a second
+/// output.
 struct Norm : DeviceOp<Norm> {
   enum Input { x, scale, shift, residual };
 

@@ -21,7 +21,7 @@ Kernel PackSequences::bind_cpu(const Operands&) const {
 }
 
 Kernel Pool::bind_cpu(const Operands& bound) const {
-  return cpu::widened(bound, {[this](const Operands& operands) {
+  return cpu::widened(bound, [this](const Operands& operands) {
     const Rows<float> rows = operands.inputs[x], out = operands.outputs[0];
     const int64_t width = operands.outputs[0].width();
     operands.context.pool().for_each(operands.outputs[0].rows(), [&](int64_t sequence) {
@@ -30,11 +30,15 @@ Kernel Pool::bind_cpu(const Operands& bound) const {
       result.setConstant(pooling == Pooling::max && span.size() ? -INFINITY : 0);
       for (int32_t row = span.begin; row < span.end; ++row) {
         const auto values = cpu::array(rows[row], width);
-        pooling == Pooling::max ? result = result.max<Eigen::PropagateNaN>(values) : result += values;
+        if (pooling == Pooling::max) {
+          result = (result > values || result.isNaN()).select(result, values);
+        } else {
+          result += values;
+        }
       }
       result *= pooling_factor(pooling, span.size());
     });
-  }});
+  });
 }
 
 }  // namespace weft

@@ -19,7 +19,8 @@ __global__ void pack_sequences(const Packing packing) {
   const bool spare = sequence == packing.count;
   if (!spare && threadIdx.x == 0) packing.place(sequence, before);
   const int64_t end = spare ? packing.tokens : min(before + packing.length(sequence), 1LL * packing.tokens);
-  for (int64_t row = before + threadIdx.x; row < end; row += blockDim.x) packing.positions[row] = spare ? 0 : row - before;
+  for (int64_t row = before + threadIdx.x; row < end; row += blockDim.x)
+    packing.positions[row] = spare ? 0 : row - before;
 }
 
 /// A block owns 32 columns of one sequence, and each warp every eighth row of them.
@@ -54,7 +55,8 @@ Kernel PackSequences::bind_cuda(const Operands&) const {
 Kernel Pool::bind_cuda(const Operands&) const {
   return {[this](const Operands& operands) {
     const TensorView& out = operands.outputs[0];
-    const cuda::Grid grid{dim3(out.rows(), ceil_div(out.width(), cuda::warp_size)), {cuda::warp_size, cuda::pooling_warps}};
+    const cuda::Grid grid{dim3(out.rows(), ceil_div(out.width(), cuda::warp_size)),
+                          {cuda::warp_size, cuda::pooling_warps}};
     cuda::visit_float(out.dtype, [&]<class T>(T) {
       cuda::launch(operands.context, cuda::pool_rows<T>, grid, operands.inputs[x],
                    static_cast<const Span*>(operands.inputs[spans].data), out, out.width(), pooling);

@@ -20,7 +20,8 @@ struct Span {
 struct PackSequences : DeviceOp<PackSequences> {
   enum Output { spans, first, last, positions };
 
-  PackSequences(Dim count, Dim tokens, int32_t length) : count(std::move(count)), tokens(std::move(tokens)), length(length) {}
+  PackSequences(Dim count, Dim tokens, int32_t length)
+      : count(std::move(count)), tokens(std::move(tokens)), length(length) {}
 
   std::string name() const override { return length ? "pack(" + std::to_string(length) + ")" : "pack"; }
   std::vector<Type> infer(std::span<const Variable>) const override {
@@ -49,7 +50,8 @@ struct Packing {
   /// Records a sequence that comes after `before` tokens.
   WEFT_HOST_DEVICE void place(int sequence, int64_t before) const {
     const int64_t after = before + length(sequence);
-    const Span span{static_cast<int32_t>(before < tokens ? before : tokens), static_cast<int32_t>(after < tokens ? after : tokens)};
+    const Span span{static_cast<int32_t>(before < tokens ? before : tokens),
+                    static_cast<int32_t>(after < tokens ? after : tokens)};
     spans[sequence] = span;
     first[sequence] = span.size() ? span.begin : 0;
     last[sequence] = span.size() ? span.end - 1 : 0;

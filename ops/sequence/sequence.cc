@@ -42,8 +42,8 @@ std::string Pool::name() const {
 Variable pool(Variable x, const Sequences& sequences, Pooling pooling) {
   require_floats("pool", x);
   require_matrix("pool", "x", x);
-  require(x.shape()[0] == sequences.positions.shape()[0], "pool: x has {} rows, but the sequences lie in {}", x.shape()[0],
-          sequences.positions.shape()[0]);
+  require(x.shape()[0] == sequences.positions.shape()[0], "pool: x has {} rows, but the sequences lie in {}",
+          x.shape()[0], sequences.positions.shape()[0]);
   if (pooling == Pooling::first) return select_rows(x, sequences.first);
   if (pooling == Pooling::last) return select_rows(x, sequences.last);
   return x.graph().add<Pool>({x, sequences.spans}, pooling);

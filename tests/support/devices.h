@@ -24,5 +24,6 @@ class OnEachDevice : public ::testing::TestWithParam<std::string> {
 }  // namespace weft::testing
 
 /// Names the tests `Devices/Suite.Test/cpu` and `Devices/Suite.Test/cuda`.
-#define WEFT_ON_EACH_DEVICE(Suite) \
-  INSTANTIATE_TEST_SUITE_P(Devices, Suite, ::testing::Values("cpu", "cuda"), [](const auto& info) { return info.param; })
+#define WEFT_ON_EACH_DEVICE(Suite)                                           \
+  INSTANTIATE_TEST_SUITE_P(Devices, Suite, ::testing::Values("cpu", "cuda"), \
+                           [](const auto& info) { return info.param; })

@@ -1,0 +1,111 @@
+// The cases of attention.
+#include <cmath>
+#include <numeric>
+
+#include "tests/ops/trial.h"
+
+namespace weft::testing {
+namespace {
+
+constexpr int reach = 5;
+
+struct Setting {
+  int heads, key_heads, size;
+  bool causal = false, biased = false;
+};
+
+struct Key {
+  const double *key, *value;
+  int distance;
+};
+
+Trial::Row attend(const Setting& s, const double* query, const std::vector<Key>& keys, const Given& bias) {
+  Trial::Row out(s.heads * s.size);
+  for (int head = 0; head < s.heads && !keys.empty(); ++head) {
+    const int column = head * s.size, key_column = head / (s.heads / s.key_heads) * s.size;
+    double *sum = &out[column], mass = 0;
+    for (const Key& key : keys) {
+      double score = 0;
+      for (int i = 0; i < s.size; ++i) score += query[column + i] * key.key[key_column + i];
+      const double added = s.biased ? bias(reach + std::clamp(key.distance, -reach, reach), head) : 0;
+      const double weight = std::exp(score / std::sqrt(s.size) + added);
+      for (int i = 0; i < s.size; ++i) sum[i] += weight * key.value[key_column + i];
+      mass += weight;
+    }
+    for (int i = 0; i < s.size; ++i) sum[i] /= mass;
+  }
+  return out;
+}
+
+const double* row_of(const Given& given, int64_t row) { return &given.values[row * given.width]; }
+
+/// Sequence i has `lengths[i]` queries and `key_lengths[i]` keys.
+void packed_case(Trial& t, const Setting& s, const std::vector<int32_t>& lengths,
+                 const std::vector<int32_t>& key_lengths) {
+  const Sequences sequences = t.sequences(lengths), sources = t.sequences(key_lengths, "keys");
+  const Dims key_shape{symbol("keys"), s.key_heads * s.size};
+  const Given q = t.input({symbol("tokens"), s.heads * s.size}), k = t.input(key_shape), v = t.input(key_shape);
+  const Given bias = t.parameter({2 * reach + 1, s.heads}, 1, f32);
+  const AttentionOptions options{s.heads, s.causal, {}, s.biased ? bias.variable : Variable()};
+  t.expect_rows(cross_attention(q, k, v, sequences, sources.spans, options), [&](int64_t row) {
+    int sequence = 0, index = row, first_key = 0;
+    for (; index >= lengths[sequence]; ++sequence) index -= lengths[sequence], first_key += key_lengths[sequence];
+    const int place = index + key_lengths[sequence] - lengths[sequence];
+    std::vector<Key> keys;
+    for (int key = 0; key < key_lengths[sequence] && !(s.causal && key > place); ++key)
+      keys.push_back({row_of(k, first_key + key), row_of(v, first_key + key), key - place});
+    return attend(s, row_of(q, row), keys, bias);
+  });
+}
+
+TEST_P(OpTest, AttentionKeepsToEachSequenceAcrossTiles) {
+  const std::vector<int32_t> lengths{1, 64, 0, 143, 17};
+  for (const Setting s : {Setting{2, 2, 64}, {2, 1, 32, true}, {2, 2, 40, true, true}, {1, 1, 16, false, true}})
+    check([&](Trial& t) { packed_case(t, s, lengths, lengths); });
+}
+
+TEST_P(OpTest, AttentionTakesAnyHeadSize) {
+  for (const Setting s :
+       {Setting{3, 3, 26}, {2, 1, 80, true}, {1, 1, 128}, {1, 1, 256, true}, {1, 1, 520}, {2, 2, 1}, {1, 1, 37}})
+    check([&](Trial& t) { packed_case(t, s, {3, 34}, {3, 34}); });
+}
+
+TEST_P(OpTest, CrossAttentionTakesOtherLengthsOfKeys) {
+  for (const Setting s : {Setting{2, 2, 32}, {2, 2, 32, true, true}, {3, 1, 10}})
+    check([&](Trial& t) { packed_case(t, s, {4, 70, 2, 5}, {200, 9, 0, 5}); });
+}
+
+TEST_P(OpTest, CachedAttentionReadsThroughTheTableAndWritesItsOwnSlot) {
+  constexpr int slots = 320, listed = 300;
+  for (const Setting s : {Setting{4, 2, 64}, {3, 3, 26, false, true}, {2, 1, 264}})
+    check([&](Trial& t) {
+      const int64_t width = s.key_heads * s.size;
+      std::vector<int32_t> all(slots), shuffled(listed);
+      std::iota(all.begin(), all.end(), 0);
+      for (int i = 0; i < listed; ++i) shuffled[i] = 1 + i * 7 % listed;
+      const Given old_keys = t.input({slots, width}), old_values = t.input({slots, width}),
+                  everywhere = t.integers(all, {slots});
+      const Given table = t.integers(shuffled, {listed}), bias = t.parameter({2 * reach + 1, s.heads}, 1, f32);
+      const Dim rows = t.sized("rows", 3);
+      const Given places = t.integers({0, listed, 310, 40, 0, 305, 11, 13, 319}, {rows, 3});
+      const Given q = t.input({rows, s.heads * s.size}), k = t.input({rows, width}), v = t.input({rows, width});
+
+      const auto cache = [&](const char* name) { return t.graph.state(name, t.dtype, {slots, width}); };
+      const PagedCache paged{scatter(cache("keys"), everywhere, old_keys),
+                             scatter(cache("values"), everywhere, old_values), table, places};
+      const Variable out = cached_attention(q, k, v, paged, {s.heads, true, {}, s.biased ? bias.variable : Variable()});
+      t.expect_rows(out, [&](int64_t row) {
+        const int list = places(row, 0), earlier = places(row, 1);
+        std::vector<Key> keys{{row_of(k, row), row_of(v, row), 0}};
+        for (int i = 0; i < earlier; ++i)
+          keys.push_back({row_of(old_keys, shuffled[list + i]), row_of(old_values, shuffled[list + i]), i - earlier});
+        return attend(s, row_of(q, row), keys, bias);
+      });
+      const Variable written = reshape(slice(places, 1, 2, 3), {rows});
+      t.expect(gather(cache("keys"), written), k);
+      t.expect(gather(cache("values"), written), v);
+    });
+}
+
+}  // namespace
+}  // namespace weft::testing
