@@ -1,4 +1,5 @@
 // The cases of attention.
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 

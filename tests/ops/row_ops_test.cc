@@ -1,4 +1,5 @@
 // The cases of the ops that work on elements and rows.
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
