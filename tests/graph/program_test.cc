@@ -180,7 +180,8 @@ TEST_P(ProgramTest, ALayerBuiltBeforeAnyContextRunsInTwoEachWithItsOwnHandle) {
 
 TEST_P(ProgramTest, BadInputsAreNamedAndLeaveItUsable) {
   Graph graph;
-  graph.output("y", graph.input("a", f32, {symbol("n"), 2}) + graph.input("b", f32, {symbol("n"), 2}));
+  const Variable a = graph.input("a", f32, {symbol("n"), 2});
+  graph.output("y", a + graph.input("b", f32, a.shape()));
   Program program = compile(graph, Context(device()));
   const Tensor one = counting({1, 2}), none = counting({0, 2});
   EXPECT_THAT(([&] { program.run({{"a", one}}); }), fails_with("'b' is missing"));

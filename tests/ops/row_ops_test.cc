@@ -57,8 +57,14 @@ TEST_P(OpTest, LinearTakesAnyShapeAndEpilogue) {
   struct Sizes {
     int64_t rows, in, out;
   };
-  for (const Sizes n :
-       {Sizes{1, 64, 48}, {5, 78, 211}, {3, 1, 1}, {7, 1096, 40}, {19, 256, 211}, {35, 192, 136}, {150, 72, 200}})
+  for (const Sizes n : {Sizes{1, 64, 48},
+                        {5, 78, 211},
+                        {3, 1, 9},
+                        {40, 24, 1},
+                        {7, 1096, 40},
+                        {19, 256, 211},
+                        {35, 192, 136},
+                        {150, 72, 200}})
     check([&](Trial& t) {
       SCOPED_TRACE(to_string(Shape{n.rows, n.in, n.out}));
       const Dim rows = t.sized("rows", n.rows);
