@@ -19,6 +19,8 @@ class Weights {
 
   /// Gives a parameter its values, once.
   void add(const std::string& name, Tensor values);
+  /// Gives parameters new values. That outdates their forms: programs make them anew at their next launch.
+  void replace(const std::map<std::string, Tensor>& values);
   /// Throws if there is no such parameter.
   const Tensor& at(const std::string& name) const;
   const std::map<std::string, Tensor>& values() const { return values_; }
