@@ -32,7 +32,9 @@ else()
   list(FILTER sources EXCLUDE REGEX "(\\.cu|/cuda(_[a-z]+)?\\.cc)$")
 endif()
 
-add_library(weft SHARED ${sources})
+include(cmake/definitions.cmake)
+
+add_library(weft SHARED ${sources} ${WEFT_DEFINITIONS_SOURCE})
 add_library(weft::weft ALIAS weft)
 target_compile_features(weft PUBLIC cxx_std_20)
 target_include_directories(weft PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)

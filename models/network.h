@@ -10,8 +10,10 @@
 
 #include "weft/formats/json_fwd.h"
 #include "weft/formats/repository.h"
+#include "weft/formats/safetensors.h"
 #include "weft/graph/weights.h"
 #include "weft/models/facts.h"
+#include "weft/models/parameter.h"
 #include "weft/models/streams.h"
 
 namespace weft {
@@ -20,6 +22,7 @@ struct NetworkOptions {
   /// A YAML file to use in place of the checkpoint's own `definition.yaml` or the built-in one.
   std::filesystem::path definition;
   /// The head to use in place of the one that the config's `architectures` names, or else the definition's first.
+  /// A name that ends in "Model" and is no head's asks for none.
   std::string architecture;
   /// Overrides of the config, with values in YAML: {"n_layer", "2"}. A key that the definition lacks is an error.
   std::map<std::string, std::string> config;
@@ -40,10 +43,16 @@ class Network {
   /// A built-in model type such as "gpt2", or else the path of a YAML file, with its initial weights.
   static Network random(const std::string& definition, const NetworkOptions& options = {},
                         const RandomWeights& weights = {});
+  /// Another framework's config and tensors, read through the entry `format` in the `formats` of the built-in
+  /// `model_type`, or of `options.definition`.
+  static Network translate(const std::string& model_type, const std::string& format, const Json& config,
+                           const Tensors& tensors, const NetworkOptions& options = {});
 
   const Facts& facts() const;
   /// The definition's defaults, under all of the checkpoint's config.json, under the overrides.
   const Json& config() const;
+  /// What the layers ask for, in their order.
+  const std::vector<Parameter>& parameters() const;
   /// Every parameter, by the name that `build` gives it. Hand them to the executor. For a network that is built inside
   /// `graph.scoped(scope, ...)`, give that scope.
   Weights weights(const std::string& scope = "") const;

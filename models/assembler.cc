@@ -1,0 +1,179 @@
+// Runs the stacks and the head of a definition, and keeps the books on parameters and facts.
+#include "weft/models/assembler.h"
+
+#include "weft/formats/json.h"
+#include "weft/models/layers/layers.h"
+
+namespace weft {
+namespace {
+
+constexpr int max_depth = 100, max_steps = 100'000;
+constexpr size_t max_path_bytes = 1000;
+
+Stream stream_inputs(Graph& graph, const std::string& name) {
+  const Dim tokens = symbol(name + "_tokens");
+  return {.ids = graph.input(name + "_ids", i32, {tokens}),
+          .type_ids = graph.input(name + "_type_ids", i32, {tokens}),
+          .sequences = pack(graph.input(name + "_lengths", i32, {symbol("sequences")}), tokens)};
+}
+
+}  // namespace
+
+Survey survey(const Blueprint& blueprint) {
+  Graph graph;
+  Assembly assembly(blueprint, {}, nullptr, graph, f32,
+                    {stream_inputs(graph, "source"), stream_inputs(graph, "target")});
+  assembly.run();
+  return std::move(assembly.found);
+}
+
+NetworkOutputs assemble(const Blueprint& blueprint, const Survey& survey, const Tensors& weights, Graph& graph,
+                        DType dtype, const NetworkInputs& inputs) {
+  return Assembly(blueprint, {.constants = survey.constants}, &weights, graph, dtype, inputs).run();
+}
+
+Variable packed_attention(const AttentionCall& call) {
+  require(call.sequences.spans && call.key_sequences.spans, "attention: the stream has no sequences");
+  if (call.kind == AttentionKind::cross)
+    return cross_attention(call.queries, call.keys, call.values, call.sequences, call.key_sequences.spans,
+                           call.options);
+  return attention(call.queries, call.keys, call.values, call.sequences, call.options);
+}
+
+Assembly::Assembly(const Blueprint& blueprint, Survey found, const Tensors* weights, Graph& graph, DType dtype,
+                   NetworkInputs inputs)
+    : graph(graph),
+      dtype(dtype),
+      inputs(std::move(inputs)),
+      found(std::move(found)),
+      blueprint_(blueprint),
+      weights_(weights),
+      root_(graph.path()) {}
+
+NetworkOutputs Assembly::run() {
+  const Definition& definition = blueprint_.definition;
+  try {
+    NetworkOutputs outputs;
+    outputs.hidden = run_stack(definition.model, inputs.source, {});
+    if (blueprint_.has_decoder && definition.decoder) {
+      outputs.encoded = encoded = outputs.hidden;
+      in_decoder = true;
+      outputs.hidden = run_stack(*definition.decoder, inputs.target, {});
+    }
+    outputs.sequences = stream.sequences;
+    in_head_ = true;
+    if (blueprint_.head.kind != Head::none) outputs.logits = run_stack(blueprint_.head.steps, stream, outputs.hidden);
+    if (!weights_) describe(outputs);
+    return outputs;
+  } catch (const OutOfMemory&) {
+    throw;
+  } catch (const Error& error) {
+    fail("{}: {}", current_ ? current_->place : definition.file, error.what());
+  }
+}
+
+Variable Assembly::run_stack(const Steps& steps, const Stream& read, Variable x) {
+  stream = read;
+  if (!stream.positions) stream.positions = stream.sequences.positions;
+  const Json locals = {{"index", nullptr}};
+  for (const Step& step : steps) x = run(step, locals, x);
+  require(x && x.shape().rank() == 2, "the layers give no rows of hidden states");
+  return x;
+}
+
+Variable Assembly::run(const Step& step, const Json& locals, Variable x) {
+  const Step* outer = std::exchange(current_, &step);
+  require(++depth_ <= max_depth, "layers nest more than {} deep; does one use itself?", max_depth);
+  require(++step_count_ <= max_steps, "the model has more than {} layers", max_steps);
+  const LayerCall call(*this, step, locals, x);
+  if (call.is_wanted()) {
+    x = scoped(call.get<std::string>("name", ""), [&] {
+      if (step.built_in) return step.built_in->build(call);
+      const Composite& composite = blueprint_.definition.layers.at(step.layer);
+      Json arguments = {{"index", locals["index"]}};
+      for (const std::string& parameter : composite.parameters) arguments[parameter] = call.value(parameter);
+      for (const Step& inner : composite.steps) x = run(inner, arguments, x);
+      return x;
+    });
+  }
+  --depth_;
+  current_ = outer;
+  return x;
+}
+
+Variable Assembly::scoped(const std::string& name, const std::function<Variable()>& body) {
+  if (name.empty()) return body();
+  std::string outer = std::exchange(path_, join_names(path_, name));
+  require(path_.size() <= max_path_bytes, "a layer's path may have at most {} bytes", max_path_bytes);
+  const Variable result = graph.scoped(name, body);
+  path_ = std::move(outer);
+  return result;
+}
+
+Variable Assembly::parameter(Parameter parameter) {
+  parameter.name = join_names(path_, parameter.name);
+  parameter.in_head = in_head_;
+  require(!parameter.name.empty(), "the layer needs a name");
+  if (parameter.tied_to == parameter.name) parameter.tied_to.clear();
+  const bool stored = weights_ && weights_->contains(parameter.name);
+  if (weights_ && parameter.optional && !stored) return {};
+  const std::string& name = stored || parameter.tied_to.empty() ? parameter.name : parameter.tied_to;
+  const Variable variable = graph.shared_parameter(join_names(root_, name), dtype, parameter.shape);
+  found.parameters.push_back(std::move(parameter));
+  return variable;
+}
+
+Variable Assembly::constant(const std::string& recipe, DType type, const std::function<Tensor()>& make) {
+  if (!found.constants.contains(recipe)) found.constants.emplace(recipe, make());
+  Variable& variable = constants_[recipe];
+  if (!variable) variable = graph.constant(found.constants.at(recipe), type);
+  return variable;
+}
+
+Variable Assembly::pixels(const ImageSize& size) {
+  found.facts.image = size;
+  Dims shape = {symbol("sequences"), size.channels, size.height, size.width};
+  if (!weights_) return graph.input("pixels", f32, shape);
+  require(inputs.pixels && inputs.pixels.shape().rank() == 4, "the model reads pixels of shape {}", shape);
+  shape[0] = inputs.pixels.shape()[0];
+  require(inputs.pixels.shape() == shape, "the model reads pixels of shape {}, not {}", shape, inputs.pixels.shape());
+  return inputs.pixels;
+}
+
+void Assembly::limit_positions(int64_t count) {
+  std::optional<int64_t>& limit = in_decoder ? found.facts.max_target_positions : found.facts.max_positions;
+  limit = std::min(count, limit.value_or(count));
+}
+
+Variable Assembly::attend(const AttentionCall& call) {
+  any_causal_ |= call.kind == AttentionKind::decoder;
+  any_bidirectional_ |= call.kind == AttentionKind::encoder;
+  const int earlier = attention_counts_[path_]++;
+  return graph.scoped(earlier ? fmt::format("heads#{}", earlier) : "heads", [&] { return inputs.attend(call); });
+}
+
+/// Fills in the facts that only the whole model shows, and checks that the head is what it claims to be.
+void Assembly::describe(const NetworkOutputs& outputs) {
+  Facts& facts = found.facts;
+  facts.head = blueprint_.head.kind;
+  facts.width = outputs.hidden.width();
+  const bool predicts_next = facts.head == Head::language_model;
+  if (in_decoder)
+    facts.structure = Structure::encoder_decoder;
+  else if ((any_causal_ || predicts_next) && !any_bidirectional_)
+    facts.structure = Structure::decoder;
+  require(!predicts_next || facts.structure != Structure::encoder,
+          "a language model needs `causal: true` in all its attention");
+
+  if (facts.head == Head::none) return;
+  const bool per_sequence = facts.head == Head::sequence_classifier || facts.head == Head::image_classifier;
+  Dims expected = {per_sequence ? symbol("sequences") : outputs.hidden.shape()[0], outputs.logits.width()};
+  if (predicts_next || facts.head == Head::masked_lm)
+    expected[1] = in_decoder ? facts.target_vocabulary_size : facts.vocabulary_size;
+  else
+    found.label_count = outputs.logits.width();
+  require(outputs.logits.shape() == expected, "a {} gives logits of shape {}, but {} gives {}", facts.head, expected,
+          blueprint_.head.ending, outputs.logits.shape());
+}
+
+}  // namespace weft

@@ -1,0 +1,107 @@
+// Merges and checks configs, and computes `let`.
+#include "weft/models/config.h"
+
+#include <algorithm>
+
+#include "weft/formats/json.h"
+#include "weft/runtime/spelling.h"
+
+namespace weft {
+namespace {
+
+constexpr size_t max_let_depth = 16;
+constexpr size_t max_let_bytes = 1 << 16;  // Lists of lists could otherwise double with each line.
+constexpr int64_t max_labels = 1 << 20;
+
+void require_supported(const Yaml& supports, const Json& config) {
+  for (const Yaml& entry : supports.entries()) {
+    const Json* found = find_field(config, entry.key);
+    if (!found) continue;
+    const auto listed = [](const Json& value) { return value.is_array() ? value : Json::array({value}); };
+    const Json allowed = entry.evaluate({}), choices = listed(allowed);
+    for (const Json& value : listed(*found))
+      require(std::ranges::count(choices, value), "{} is {}, but only {} is implemented", entry.key, excerpt(value),
+              excerpt(allowed));
+  }
+}
+
+/// Computes each entry of `let` when it is first read. Within its own expression, its name means the config's value.
+class Resolver {
+ public:
+  Resolver(const Yaml& let, const Json& config) : let_(let), config_(config) {}
+
+  Json value(const std::string& name) {
+    const auto entry = std::ranges::find(let_.entries(), name, &Yaml::key);
+    if (entry == let_.entries().end() || (!open_.empty() && open_.back() == name)) return config_.value(name, Json());
+    if (known_.contains(name)) return known_[name];
+    require(!std::ranges::count(open_, name), "${} depends on itself", name);
+    require(open_.size() < max_let_depth, "values depend on each other more than {} deep", max_let_depth);
+    open_.push_back(name);
+    Json result =
+        within(entry->place, [&] { return entry->evaluate([&](const std::string& inner) { return value(inner); }); });
+    open_.pop_back();
+    if (Json::to_cbor(result).size() > max_let_bytes) entry->reject("${} has more than {} bytes", name, max_let_bytes);
+    return known_[name] = std::move(result);
+  }
+
+ private:
+  const Yaml& let_;
+  const Json& config_;
+  Json known_ = Json::object();
+  std::vector<std::string> open_;
+};
+
+}  // namespace
+
+Json merge_config(const Definition& definition, const Json& stored,
+                  const std::map<std::string, std::string>& overrides) {
+  Json config = definition.config ? definition.config.evaluate({}) : Json::object();
+  require(!find_field(stored, "quantization_config"), "quantized checkpoints are not implemented");
+  config.update(stored);
+  if (const Json* labels = find_field(config, "id2label")) config["num_labels"] = labels->size();
+
+  std::vector<std::string> known;
+  for (const Yaml& entry : definition.config.entries()) known.push_back(entry.key);
+  for (const auto& [key, text] : overrides) {
+    require(std::ranges::count(known, key), "the config of {} has no key '{}'{}", definition.model_type, key,
+            suggestion(key, known));
+    const Yaml yaml = Yaml::parse(text, key);
+    yaml.allow_variables({});
+    Json value = yaml.evaluate({});
+    if (key == "num_labels" && value != config[key]) config.erase("id2label");
+    config[key] = std::move(value);
+  }
+  require_supported(definition.checkpoint.supports, config);
+  return config;
+}
+
+Json translate_config(const Format& format, const Json& foreign) {
+  require_supported(format.supports, foreign);
+  Json config = Json::object();
+  for (const Yaml& entry : format.config.entries()) {
+    const Lookup lookup = [&](const std::string& name) { return find_field(foreign, name) ? foreign[name] : Json(); };
+    Json value = within(entry.place, [&] { return entry.evaluate(lookup); });
+    if (!value.is_null()) config[entry.key] = std::move(value);
+  }
+  return config;
+}
+
+Json resolve_variables(const Definition& definition, const Json& config) {
+  Resolver resolver(definition.let, config);
+  Json variables = Json::object();
+  for (const Yaml* section : {&definition.config, &definition.let})
+    for (const Yaml& entry : section->entries()) variables[entry.key] = resolver.value(entry.key);
+  return variables;
+}
+
+std::vector<std::string> read_labels(const Json& config, int64_t count) {
+  require(count <= max_labels, "a classifier may have at most {} labels, not {}", max_labels, count);
+  const Json* names = find_field(config, "id2label");
+  std::vector<std::string> labels;
+  for (int64_t id = 0; id < count; ++id)
+    labels.push_back(names ? within("id2label", [&] { return field<std::string>(*names, std::to_string(id)); })
+                           : fmt::format("LABEL_{}", id));
+  return labels;
+}
+
+}  // namespace weft

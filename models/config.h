@@ -1,0 +1,21 @@
+// From a definition's defaults, a checkpoint's config and a user's overrides to the values of `$variables`.
+#pragma once
+
+#include "weft/models/definition.h"
+
+namespace weft {
+
+/// The defaults, under `stored`, under `overrides`. Throws if it holds a value that the definition does not support.
+Json merge_config(const Definition& definition, const Json& stored,
+                  const std::map<std::string, std::string>& overrides);
+
+/// Another format's config under the definition's keys. What maps to null is left out, and so keeps its default.
+Json translate_config(const Format& format, const Json& foreign);
+
+/// The config's values and those of `let`, by name.
+Json resolve_variables(const Definition& definition, const Json& config);
+
+/// The names of `count` labels: those of `id2label`, or else "LABEL_0" and so on.
+std::vector<std::string> read_labels(const Json& config, int64_t count);
+
+}  // namespace weft

@@ -1,0 +1,29 @@
+# FSMT (arXiv 1907.06616): fairseq's Transformer, as transformers stores it.
+version: 1
+model_type: fsmt
+extends: transformer-big
+
+config:
+  src_vocab_size: 42024
+  tgt_vocab_size: 42024
+  encoder_layers: 12
+  decoder_layers: 12
+  position_skips_padding: true
+  sinusoid_interleaved: false
+  sinusoid_endpoint: true
+  tie_word_embeddings: false
+  dropout: 0.1
+  init_std: 0.02
+  bos_token_id: 0
+  forced_eos_token_id: 2
+
+supports: {normalize_before: false}
+
+let:
+  vocab_size: $src_vocab_size
+  target_size: $tgt_vocab_size
+  shared_table: decoder.embed_tokens if $tie_word_embeddings
+  position_offset: $pad_token_id + 1
+
+checkpoint:
+  unused: ["*.embed_positions.*", encoder.version, decoder.version]

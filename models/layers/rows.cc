@@ -1,0 +1,86 @@
+// Layers that work on each row by itself, and the pooling of rows.
+#include "weft/models/layers/layers.h"
+#include "weft/ops/ops.h"
+
+namespace weft {
+namespace {
+
+constexpr Initializer ones = {Initializer::Kind::constant, 1};
+
+Variable linear_layer(const LayerCall& call) {
+  const int64_t in = call.input().width(), out = call.size("size", in);
+  const bool transposed = call.choice<bool>("stored", {{"out_in", false}, {"in_out", true}});
+  const Shape shape = transposed ? Shape{in, out} : Shape{out, in};
+  const Variable weight = call.weight(shape, call.initializer(shape));
+  return linear(call.x, transposed ? transpose(weight) : weight, call.bias(out));
+}
+
+Variable bias_layer(const LayerCall& call) {
+  const int64_t width = call.input().width();
+  const Shape shape = call.choice<Shape>("stored", {{"vector", {width}}, {"row", {1, width}}});
+  const Variable bias = call.assembly.parameter({.shape = shape, .optional = call.get("optional", false)});
+  return bias ? call.x + reshape(bias, {width}) : call.x;
+}
+
+Variable layer_norm_layer(const LayerCall& call) {
+  const int64_t width = call.input().width();
+  const Variable scale = call.weight({width}, ones);
+  return layer_norm(call.x, scale, call.bias(width), call.positive("eps", 1e-5));
+}
+
+Variable rms_norm_layer(const LayerCall& call) {
+  return rms_norm(call.x, call.weight({call.input().width()}, ones), call.positive("eps", 1e-6));
+}
+
+/// The names are those of transformers' configs.
+Variable activation_layer(const LayerCall& call) {
+  using enum Activation;
+  require(call.find<std::string>("function"), "activation needs 'function'");
+  const auto function = call.choice<Activation>("function", {{"relu", relu},
+                                                             {"gelu", gelu},
+                                                             {"gelu_python", gelu},
+                                                             {"gelu_new", gelu_tanh},
+                                                             {"gelu_fast", gelu_tanh},
+                                                             {"gelu_accurate", gelu_tanh},
+                                                             {"gelu_pytorch_tanh", gelu_tanh},
+                                                             {"quick_gelu", quick_gelu},
+                                                             {"silu", silu},
+                                                             {"swish", silu},
+                                                             {"tanh", tanh},
+                                                             {"sigmoid", sigmoid},
+                                                             {"linear", none}});
+  return function == none ? call.input() : activate(call.input(), function);
+}
+
+Variable scale_layer(const LayerCall& call) {
+  const auto factor = call.get<double>("by");
+  return factor == 1 ? call.input() : scale(call.input(), factor);
+}
+
+/// The identity in inference.
+Variable dropout_layer(const LayerCall& call) {
+  call.rate("rate");
+  return call.input();
+}
+
+Variable pool_layer(const LayerCall& call) {
+  using enum Pooling;
+  require(call.assembly.stream.sequences.spans, "pool: the stream has no sequences");
+  return pool(call.input(), call.assembly.stream.sequences,
+              call.choice<Pooling>("by", {{"first", first}, {"last", last}, {"mean", mean}, {"max", max}}));
+}
+
+}  // namespace
+
+std::vector<LayerType> row_layers() {
+  return {{"linear", linear_layer, {"name", "size", "bias", "stored", "tied", "tied_bias", "init"}},
+          {"bias", bias_layer, {"name", "stored", "optional"}},
+          {"layer_norm", layer_norm_layer, {"name", "eps", "bias"}},
+          {"rms_norm", rms_norm_layer, {"name", "eps"}},
+          {"activation", activation_layer, {"function"}},
+          {"scale", scale_layer, {"by"}},
+          {"dropout", dropout_layer, {"rate"}},
+          {"pool", pool_layer, {"by"}}};
+}
+
+}  // namespace weft

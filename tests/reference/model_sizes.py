@@ -1,0 +1,38 @@
+"""Writes tests/data/model_sizes.json: how many parameters the body of each built-in definition has by default."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+MODEL_TYPES = ["bart", "bert", "distilbert", "fsmt", "gpt2", "llama", "marian", "qwen2", "roberta", "t5", "vit"]
+MODEL_TYPES += ["xlm-roberta"]
+
+
+def paper_transformer(width: int, heads: int) -> Any:
+    """Marian has the layers of "Attention Is All You Need"."""
+    sizes = {"layers": 6, "attention_heads": heads, "ffn_dim": 4 * width}
+    stacks = {f"{side}_{key}": size for side in ("encoder", "decoder") for key, size in sizes.items()}
+    return transformers.AutoConfig.for_model("marian", vocab_size=37000, d_model=width, pad_token_id=1, **stacks)
+
+
+def body_size(config: Any) -> int:
+    with torch.device("meta"):
+        model = transformers.AutoModel.from_config(config)
+    left_out = ["pooler", "output_projection"]
+    if config.model_type in ("fsmt", "marian"):
+        left_out.append("embed_positions")  # Sinusoids.
+    return sum(tensor.numel() for name, tensor in model.named_parameters() if not any(x in name for x in left_out))
+
+
+def main() -> None:
+    configs = {model_type: transformers.AutoConfig.for_model(model_type) for model_type in MODEL_TYPES}
+    configs |= {"transformer": paper_transformer(512, 8), "transformer-big": paper_transformer(1024, 16)}
+    sizes = {model_type: body_size(config) for model_type, config in configs.items()}
+    (Path(__file__).parent.parent / "data" / "model_sizes.json").write_text(json.dumps(sizes, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()
