@@ -10,7 +10,7 @@
 namespace weft {
 
 /// An input, and what its task should make of it. A field that the task does not read is an error.
-struct Example {
+struct TrainingExample {
   Input input;  ///< A text, a pair, ids or an image.
 
   /// seq2seq: the output. embedding: the positive. causal-lm: if set, a completion of `input`, and only it is learned.
@@ -39,8 +39,8 @@ class Collator {
   Collator(Model model, Task task, CollatorOptions options = {});
 
   /// A batch of one, to be joined with others. `seed` alone decides what masked-lm hides.
-  Batch operator()(const Example& example, uint64_t seed = 0) const;
-  Batch operator()(const std::vector<Example>& examples, uint64_t seed = 0) const;
+  Batch operator()(const TrainingExample& example, uint64_t seed = 0) const;
+  Batch operator()(const std::vector<TrainingExample>& examples, uint64_t seed = 0) const;
 
  private:
   class Rules;
