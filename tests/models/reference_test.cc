@@ -26,7 +26,7 @@ class TinyCheckpoints : public OnEachDevice {
       }
       ++count;
     }
-    EXPECT_GE(count, 29);
+    EXPECT_GE(count, 30);
   }
 };
 

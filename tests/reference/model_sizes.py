@@ -15,7 +15,8 @@ def paper_transformer(width: int, heads: int) -> Any:
     """Marian has the layers of "Attention Is All You Need"."""
     sizes = {"layers": 6, "attention_heads": heads, "ffn_dim": 4 * width}
     stacks = {f"{side}_{key}": size for side in ("encoder", "decoder") for key, size in sizes.items()}
-    return transformers.AutoConfig.for_model("marian", vocab_size=37000, d_model=width, pad_token_id=1, **stacks)
+    ids = {"vocab_size": 37000, "pad_token_id": 1, "decoder_start_token_id": 2}
+    return transformers.AutoConfig.for_model("marian", d_model=width, **ids, **stacks)
 
 
 def body_size(config: Any) -> int:

@@ -8,7 +8,7 @@ kernel takes; the others have heads of 32 or 64 and widths that are multiples of
 
 Beside each checkpoint, expected.safetensors holds one packed batch:
 
-    ids, type_ids, lengths      i32; or `pixels`, f32
+    ids, type_ids, lengths      i32; or `pixels`, f16
     target_ids, target_lengths  i32, for an encoder-decoder
     output                      f32 logits, or hidden states if there is no head
     error_f16, error_bf16       the relative L2 distance from `output` of PyTorch's result in that type
@@ -42,6 +42,7 @@ class Case:
     config: Config
     stored: torch.dtype = torch.float16
     original_names: bool = True  # The tensor names of the hub's checkpoints, where transformers has newer ones.
+    definition: str = ""  # For a model type that is not built in.
 
 
 def stack(width: int, heads: int, layers: int, **more: Any) -> Config:
@@ -116,6 +117,11 @@ CASES = {
     ),
     "bart": Case("BartForConditionalGeneration", translator(64, 2, 2)),
     "bart-sequence": Case("BartForSequenceClassification", translator(32, 1, 1, id2label=LABELS)),
+    "pre-norm": Case(
+        "MBartForConditionalGeneration",
+        translator(32, 1, 2, scale_embedding=True),
+        definition="# mBART is BART with pre-norm layers.\nextends: bart\nlet: {normalize_before: true}\n",
+    ),
     "fsmt": Case("FSMTForConditionalGeneration", translator(32, 1, 2, src_vocab_size=223, tgt_vocab_size=VOCABULARY)),
     "fsmt-odd": Case(
         "FSMTForConditionalGeneration",
@@ -150,7 +156,7 @@ def randomize(model: Any, stored: torch.dtype) -> None:
     tensors = dict(model.named_parameters())
     tensors |= {name: buffer for name, buffer in model.named_buffers() if name == "final_logits_bias"}
     for name, tensor in tensors.items():
-        if "embed_positions" in name and model.config.model_type != "bart":
+        if "embed_positions" in name and model.config.model_type in ("fsmt", "marian"):
             continue  # Sinusoids.
         if tensor.dim() == 1 or name == "final_logits_bias":
             values = 0.2 * torch.randn_like(tensor) + ("norm" in name.lower() or "ln_" in name) * ("bias" not in name)
@@ -180,11 +186,11 @@ def sequences(lengths: list[int]) -> list[torch.Tensor]:
 
 def make_batch(config: Any, architecture: str) -> dict[str, list[torch.Tensor]]:
     """Keyword arguments of the model, each as a list with an entry for each sequence."""
+    # A classifier gives few numbers for a sequence, and the size of an error needs many to be measured.
+    classifies = architecture.endswith(("ForSequenceClassification", "ForImageClassification"))
     if config.model_type == "vit":
         sides = config.image_size if isinstance(config.image_size, list) else [config.image_size] * 2
-        return {"pixel_values": list(torch.randn(3, config.num_channels, *sides))}
-    classifies = architecture.endswith("ForSequenceClassification")
-    # A classifier gives few numbers for a sequence, and the size of an error needs many to be measured.
+        return {"pixel_values": list(torch.randn(32 if classifies else 3, config.num_channels, *sides).half().float())}
     batch = {"input_ids": sequences(LENGTHS + [2, 5, 9, 4] * 7 if classifies else LENGTHS)}
     batch["input_ids"][2][[0, 5, 6, 34]] = PAD  # Within a text, it moves the positions of RoBERTa and FSMT.
     if hasattr(config, "type_vocab_size"):
@@ -217,7 +223,7 @@ def expectations(model: Any, architecture: str) -> Tensors:
     for name, dtype in {"error_f16": torch.float16, "error_bf16": torch.bfloat16}.items():
         tensors[name] = (run(model, batch, dtype) - tensors["output"]).norm() / tensors["output"].norm()
     if "pixel_values" in batch:
-        return tensors | {"pixels": torch.stack(batch["pixel_values"])}
+        return tensors | {"pixels": torch.stack(batch["pixel_values"]).half()}
     for key, name in {"input_ids": "ids", "token_type_ids": "type_ids", "decoder_input_ids": "target_ids"}.items():
         if key in batch:
             tensors[name] = torch.cat(batch[key]).int()
@@ -239,6 +245,8 @@ def main() -> None:
         tensors = expectations(model, case.architecture)
         shutil.rmtree(folder, ignore_errors=True)
         model.to(case.stored).save_pretrained(folder, save_original_format=case.original_names)
+        if case.definition:
+            (folder / "definition.yaml").write_text(case.definition)
         save_file(tensors, folder / "expected.safetensors")
         print(f"{name}: f16 {tensors['error_f16']:.2e}, bf16 {tensors['error_bf16']:.2e}")
 

@@ -1,0 +1,3 @@
+# mBART is BART with pre-norm layers.
+extends: bart
+let: {normalize_before: true}
