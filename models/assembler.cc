@@ -8,7 +8,7 @@ namespace weft {
 namespace {
 
 constexpr int max_depth = 100, max_steps = 100'000;
-constexpr size_t max_path_bytes = 1000;
+constexpr size_t max_path_bytes = 1000, max_constant_bytes = 1 << 29;
 
 Stream stream_inputs(Graph& graph, const std::string& name) {
   const Dim tokens = symbol(name + "_tokens");
@@ -124,7 +124,10 @@ Variable Assembly::parameter(Parameter parameter) {
 }
 
 Variable Assembly::constant(const std::string& recipe, DType type, const std::function<Tensor()>& make) {
-  if (!found.constants.contains(recipe)) found.constants.emplace(recipe, make());
+  if (!found.constants.contains(recipe)) {
+    constant_bytes_ += found.constants.emplace(recipe, make()).first->second.bytes();
+    require(constant_bytes_ <= max_constant_bytes, "fixed tables may have at most {} bytes", max_constant_bytes);
+  }
   Variable& variable = constants_[recipe];
   if (!variable) variable = graph.constant(found.constants.at(recipe), type);
   return variable;

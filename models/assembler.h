@@ -76,6 +76,7 @@ class Assembly {
   std::string root_, path_;
   const Step* current_ = nullptr;  // After an error, still the innermost step.
   int depth_ = 0, step_count_ = 0;
+  size_t constant_bytes_ = 0;
   bool in_head_ = false, any_causal_ = false, any_bidirectional_ = false;
   std::map<std::string, Variable> constants_;
   std::map<std::string, int> attention_counts_;

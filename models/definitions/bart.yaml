@@ -21,6 +21,8 @@ config:
 
 supports: {normalize_before: false, add_final_layer_norm: false, static_position_embeddings: false}
 
+let: {layer_norm_eps: 1e-5}  # Whatever the config says.
+
 heads:
   ForConditionalGeneration:
     language_model:

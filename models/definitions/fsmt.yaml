@@ -20,6 +20,7 @@ config:
 supports: {normalize_before: false}
 
 let:
+  layer_norm_eps: 1e-5  # Whatever the config says.
   vocab_size: $src_vocab_size
   target_size: $tgt_vocab_size
   shared_table: decoder.embed_tokens if $tie_word_embeddings

@@ -20,6 +20,8 @@ config:
 supports:
   {normalize_before: false, normalize_embedding: false, add_final_layer_norm: false, static_position_embeddings: true}
 
+let: {layer_norm_eps: 1e-5}  # Whatever the config says.
+
 heads:
   MTModel:
     language_model:
