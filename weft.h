@@ -2,6 +2,9 @@
 #pragma once
 
 #include "weft/formats/safetensors.h"
+#include "weft/graph/layer.h"
 #include "weft/memory/tensor.h"
+#include "weft/ops/compile.h"
+#include "weft/ops/ops.h"
 #include "weft/runtime/error.h"
 #include "weft/tasks/model.h"

@@ -15,6 +15,8 @@
 
 namespace weft {
 
+class LoadedModel;
+
 using Prompts = ListOf<Prompt>;
 
 /// A handle: copies share everything. Any number of threads may call it, and their requests then share batches.
@@ -42,31 +44,33 @@ class Model {
   std::vector<int32_t> tokenize(std::string_view text) const { return tokenizer().encode(text).ids; }
   /// Read on first use. Throws if the model has none.
   const Tokenizer& tokenizer() const;
+  bool has_tokenizer() const;
 
   /// Takes transformers' `input_ids`, `attention_mask`, `token_type_ids`, `decoder_input_ids`, `decoder_attention_mask`
   /// and `pixel_values`, padded on the right. Returns f32 `logits`, or `last_hidden_state` if there is no head, with
   /// zeros at masked positions.
   Tensors forward(const Tensors& inputs) const;
 
-  /// Queues one batch as it is, and a copy of its `output` to the caller's memory: [tokens or sequences, width], on the
+  /// Queues one batch as it is, and a copy of its `output` to the caller's memory: of `output_shape`, on the
   /// model's device, of any float type. The values are there after `wait`, and are not checked for being finite.
   void launch(const PackedBatch& batch, ModelOutput output, const TensorView& into) const;
+  /// [tokens, width], or [sequences, labels] for the logits of a sequence or an image.
+  Shape output_shape(const PackedBatch& batch, ModelOutput output) const;
   void wait() const { context().wait(); }
 
   const Facts& facts() const;
   const Context& context() const;
   DType dtype() const;
   /// The parameters by name, as the checkpoint holds them.
-  const Tensors& parameters() const;
+  Tensors parameters() const;
   MemoryUse memory() const;
   /// The kernels and the memory plan of `forward` on `sequences` of `length` tokens, or on that many images.
   PlanSummary summarize(int64_t sequences, int64_t length) const;
 
  private:
-  struct State;
-  explicit Model(std::shared_ptr<State> state) : state_(std::move(state)) {}
+  explicit Model(std::shared_ptr<LoadedModel> loaded) : loaded_(std::move(loaded)) {}
 
-  std::shared_ptr<State> state_;
+  std::shared_ptr<LoadedModel> loaded_;
 };
 
 }  // namespace weft

@@ -31,6 +31,7 @@ class ListOf : public std::vector<Item> {
   ListOf() = default;
   ListOf(std::vector<Item> items) : std::vector<Item>(std::move(items)) {}
   ListOf(std::initializer_list<Item> items) : std::vector<Item>(items) {}
+  template <class = void>  // A template, so that it yields where braces could mean either.
   ListOf(std::initializer_list<std::string> texts) : ListOf(std::vector<std::string>(texts)) {}
   ListOf(std::vector<std::string> texts) {
     for (std::string& text : texts) this->push_back({.text = std::move(text)});

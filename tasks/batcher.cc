@@ -1,0 +1,228 @@
+// Cuts the queue into batches, keeps the device fed, and hands each input its rows.
+#include "weft/tasks/batcher.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "weft/runtime/require.h"
+
+namespace weft {
+namespace {
+
+// Enough rows to fill the device; on the CPU, few enough that a layer's activations stay in the cache.
+constexpr int64_t cpu_batch_tokens = 2048, gpu_batch_tokens = 32768;
+// Logits for every token are far larger than the activations.
+constexpr int64_t max_output_bytes = 256 << 20;
+// Texts that are tokenized between two looks at the queue.
+constexpr int64_t texts_per_round = 256;
+
+Extent extent_of(const Example& example) {
+  return {1, std::ssize(example.encoding.ids), std::ssize(example.target_ids)};
+}
+
+int64_t choose_budget(const Pass& pass) {
+  const int64_t tokens = pass.context().device().is_cuda() ? gpu_batch_tokens : cpu_batch_tokens;
+  const int64_t bytes_per_token = pass.rows({.tokens = 1, .target_tokens = 1}) * pass.width() * size_of(pass.dtype());
+  return bytes_per_token ? std::clamp<int64_t>(max_output_bytes / bytes_per_token, 1, tokens) : tokens;
+}
+
+void append(std::vector<int32_t>& to, const std::vector<int32_t>& values) {
+  to.insert(to.end(), values.begin(), values.end());
+}
+
+}  // namespace
+
+Batcher::Batcher(Pass pass, Facts facts, int64_t batch_tokens)
+    : pass_(std::move(pass)),
+      facts_(std::move(facts)),
+      full_budget_(batch_tokens ? batch_tokens : choose_budget(pass_)),
+      budget_(full_budget_) {
+  // With a second batch queued, a GPU stays busy while the host reads the first.
+  const int depth = pass_.context().device().is_cuda() ? 2 : 1;
+  for (int i = 0; i < depth; ++i) flights_.push_back({.landed = Marker(pass_.context())});
+}
+
+std::vector<Example> Batcher::run(size_t count, const Prepare& prepare) {
+  std::vector<Example> examples(count);
+  const size_t round = facts_.image ? std::max<int64_t>(1, full_budget_ / pass_.tokens({1})) : texts_per_round;
+  int64_t unfinished = 0;
+  for (size_t begin = 0; begin < count; begin += round) {
+    const std::span some = std::span(examples).subspan(begin, std::min(round, count - begin));
+    pass_.context().pool().for_each(std::ssize(some), [&](int64_t i) {
+      try {
+        prepare(begin + i, some[i]);
+        complete(some[i]);
+      } catch (const std::exception& error) {
+        some[i] = {};
+        some[i].error = error.what();
+      }
+    });
+
+    Lock lock(mutex_);
+    for (Example& example : some) {
+      if (!example.error.empty()) continue;
+      waiting_.push_back({&example, &unfinished});
+      waiting_tokens_ += example.tokens;
+      ++unfinished;
+    }
+    // Until the last round, less than a batch stays behind to be filled up.
+    const bool last = begin + round >= count;
+    work_until(lock, [&] { return unfinished == 0 || (!last && waiting_tokens_ < budget_); });
+  }
+  return examples;
+}
+
+void Batcher::complete(Example& example) const {
+  const std::vector<int32_t>& ids = example.encoding.ids;
+  if (facts_.shifted_source_start && example.target_ids.empty() && !ids.empty()) {
+    example.target_ids = {*facts_.shifted_source_start};
+    example.target_ids.insert(example.target_ids.end(), ids.begin(), ids.end() - 1);
+  }
+  const int32_t length = std::ssize(ids), target_length = std::ssize(example.target_ids);
+  validate({.ids = ids,
+            .lengths = {&length, 1},
+            .type_ids = example.encoding.type_ids,
+            .target_ids = example.target_ids,
+            .target_lengths = {&target_length, target_length ? 1u : 0u},
+            .pixels = example.pixels},
+           facts_);
+  example.tokens = pass_.tokens(extent_of(example));
+  example.truncated = example.encoding.truncated;
+}
+
+void Batcher::work_until(Lock& lock, const std::function<bool()>& done) {
+  while (!done()) {
+    if (turn_taken_) {
+      turn_ended_.wait(lock);
+      continue;
+    }
+    turn_taken_ = true;
+    if (!waiting_.empty() && launched_ - collected_ < flights_.size())
+      launch(lock, flights_[launched_ % flights_.size()]);
+    else
+      collect(lock, flights_[collected_ % flights_.size()]);
+    turn_taken_ = false;
+    turn_ended_.notify_all();
+  }
+}
+
+void Batcher::take_batch(std::vector<Ticket>& tickets) {
+  tickets.clear();
+  int64_t tokens = 0;
+  do {
+    tickets.push_back(waiting_.front());
+    waiting_.pop_front();
+    tokens += tickets.back().example->tokens;
+  } while (!waiting_.empty() && !tickets.back().alone && !waiting_.front().alone &&
+           tokens + waiting_.front().example->tokens <= budget_);
+  waiting_tokens_ -= tokens;
+}
+
+void Batcher::put_back(const Ticket& ticket) {
+  waiting_.push_front(ticket);
+  waiting_tokens_ += ticket.example->tokens;
+}
+
+void Batcher::launch(Lock& lock, Flight& flight) {
+  take_batch(flight.tickets);
+  std::string failure;
+  bool too_large = false;
+  lock.unlock();
+  try {
+    enqueue(flight);
+  } catch (const std::exception& error) {
+    failure = error.what();
+    too_large = dynamic_cast<const OutOfMemory*>(&error) != nullptr;
+  }
+  lock.lock();
+
+  if (failure.empty()) {
+    ++launched_;
+  } else if (flight.tickets.size() == 1) {
+    flight.tickets[0].example->error = failure;
+    --*flight.tickets[0].unfinished;
+  } else {
+    const int64_t others = waiting_tokens_;
+    std::for_each(flight.tickets.rbegin(), flight.tickets.rend(), [&](Ticket ticket) {
+      ticket.alone = !too_large;
+      put_back(ticket);
+    });
+    if (too_large) budget_ = (waiting_tokens_ - others) / 2;
+  }
+  if (waiting_.empty()) budget_ = full_budget_;
+}
+
+void Batcher::enqueue(Flight& flight) {
+  for (auto* values : {&ids_, &type_ids_, &lengths_, &target_ids_, &target_lengths_, &skipped_}) values->clear();
+  const Context& context = pass_.context();
+  const int64_t count = std::ssize(flight.tickets);
+  PackedBatch batch;
+  if (const auto& size = facts_.image) {
+    const Shape shape{count, size->channels, size->height, size->width};
+    pixels_.resize(shape.elements());
+    batch.pixels = view_of(pixels_, shape);
+    context.pool().for_each(
+        count, [&](int64_t i) { convert(flight.tickets[i].example->pixels, batch.pixels.slice(0, i, i + 1)); });
+  } else {
+    for (const Ticket& ticket : flight.tickets) {
+      const Example& example = *ticket.example;
+      append(ids_, example.encoding.ids);
+      append(type_ids_, example.encoding.type_ids);
+      type_ids_.resize(ids_.size());
+      lengths_.push_back(std::ssize(example.encoding.ids));
+      skipped_.push_back(example.skipped);
+      append(target_ids_, example.target_ids);
+      if (!example.target_ids.empty()) target_lengths_.push_back(std::ssize(example.target_ids));
+    }
+    batch = {ids_, lengths_, type_ids_, target_ids_, target_lengths_};
+  }
+
+  const std::lock_guard lock(context);
+  const TensorView output = pass_.launch(batch, skipped_);
+  if (flight.landing.size() < output.bytes())
+    flight.landing = Buffer::pinned(context.device(), std::bit_ceil(output.bytes()));
+  context.copy(output, {flight.landing.data(), output.dtype, output.shape});
+  flight.landed.place();
+}
+
+void Batcher::collect(Lock& lock, Flight& flight) {
+  lock.unlock();
+  try {
+    flight.landed.wait();
+    read_output(flight);
+  } catch (const std::exception& error) {
+    for (const Ticket& ticket : flight.tickets) ticket.example->error = error.what();
+  }
+  lock.lock();
+
+  ++collected_;
+  for (Ticket& ticket : flight.tickets) {
+    Example& example = *ticket.example;
+    if (!example.error.empty()) example.values.clear();
+    // A kernel that masks by multiplying lets one sequence's NaN reach its neighbours.
+    if (!example.error.empty() && flight.tickets.size() > 1) {
+      example.error.clear();
+      ticket.alone = true;
+      put_back(ticket);
+    } else {
+      example.pixels = {};
+      --*ticket.unfinished;
+    }
+  }
+}
+
+void Batcher::read_output(const Flight& flight) const {
+  std::byte* next = flight.landing.data();
+  for (const Ticket& ticket : flight.tickets) {
+    Example& example = *ticket.example;
+    const TensorView rows{next, pass_.dtype(), {pass_.rows(extent_of(example)) * pass_.width()}};
+    next += rows.bytes();
+    example.values.resize(rows.elements());
+    convert(rows, view_of(example.values));
+    if (!std::ranges::all_of(example.values, [](float value) { return std::isfinite(value); }))
+      example.error = "the result is not finite: a weight is not, or the values need a type of wider range (bf16, f32)";
+  }
+}
+
+}  // namespace weft

@@ -1,0 +1,82 @@
+// The queue in which the inputs of all threads join into batches.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <vector>
+
+#include "weft/tasks/pass.h"
+
+namespace weft {
+
+/// One input on its way through a pass.
+struct Example : Outcome {
+  Encoding encoding;
+  std::vector<int32_t> target_ids;
+  Tensor pixels;        ///< [1, channels, height, width], on the host. Dropped once it has run.
+  int32_t skipped = 0;  ///< Leading tokens that pooling leaves out.
+
+  std::vector<float> values;  ///< Its rows of the pass's output.
+};
+
+/// It has no thread of its own: the callers take turns to launch and collect batches, whoever's inputs those hold. So a
+/// lone caller meets no hand-over, and the inputs that arrive while one batch runs make the next.
+class Batcher {
+ public:
+  /// Fills in example `i`, or throws to fail it alone. It is called on the pool, while earlier batches run.
+  using Prepare = std::function<void(size_t i, Example& example)>;
+
+  /// A batch holds at most `batch_tokens` tokens, or else one input; 0 chooses by the device.
+  Batcher(Pass pass, Facts facts, int64_t batch_tokens);
+
+  Pass& pass() { return pass_; }
+
+  /// Returns `count` examples, each with finite `values` or with an `error`.
+  std::vector<Example> run(size_t count, const Prepare& prepare);
+
+ private:
+  struct Ticket {
+    Example* example;
+    int64_t* unfinished;  // Of its call.
+    bool alone = false;   // It failed in company, and gets a batch to itself.
+  };
+
+  // A batch on the device, and where its output lands.
+  struct Flight {
+    std::vector<Ticket> tickets;
+    Buffer landing;
+    Marker landed;
+  };
+
+  using Lock = std::unique_lock<std::mutex>;
+
+  void complete(Example& example) const;
+  void work_until(Lock& lock, const std::function<bool()>& done);
+  void take_batch(std::vector<Ticket>& tickets);
+  void launch(Lock& lock, Flight& flight);
+  void enqueue(Flight& flight);
+  void collect(Lock& lock, Flight& flight);
+  void read_output(const Flight& flight) const;
+  void put_back(const Ticket& ticket);
+
+  Pass pass_;
+  Facts facts_;
+  int64_t full_budget_;
+
+  std::mutex mutex_;
+  std::condition_variable turn_ended_;
+  bool turn_taken_ = false;
+  std::deque<Ticket> waiting_;
+  int64_t waiting_tokens_ = 0;
+  int64_t budget_;  // Below the full one after memory ran out, until the queue is empty.
+
+  // These belong to the thread whose turn it is.
+  std::vector<Flight> flights_;  // A ring.
+  size_t launched_ = 0, collected_ = 0;
+  std::vector<int32_t> ids_, type_ids_, lengths_, target_ids_, target_lengths_, skipped_;
+  std::vector<float> pixels_;
+};
+
+}  // namespace weft

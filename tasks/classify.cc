@@ -1,0 +1,128 @@
+// Labels for texts, pairs, tokens and images, and the relevance of a text to a query.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "weft/runtime/require.h"
+#include "weft/tasks/input_reader.h"
+#include "weft/tasks/model.h"
+
+namespace weft {
+namespace {
+
+std::vector<float> to_scores(std::span<const float> logits, ScoreFunction function) {
+  std::vector<float> scores(logits.begin(), logits.end());
+  if (function == ScoreFunction::sigmoid) {
+    for (float& score : scores) score = 1 / (1 + std::exp(-score));
+  } else if (function == ScoreFunction::softmax) {
+    const float largest = std::ranges::max(logits);
+    double sum = 0;
+    for (float& score : scores) sum += score = std::exp(score - largest);
+    for (float& score : scores) score /= sum;
+  }
+  return scores;
+}
+
+struct Labeller {
+  const std::vector<std::string>& names;
+  ScoreFunction function;
+  size_t count;
+
+  // Ranked by the logits, which a saturated sigmoid would tie.
+  std::vector<Label> best(std::span<const float> logits) const {
+    std::vector<int> order(logits.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::partial_sort(order, order.begin() + count, {}, [&](int i) { return std::pair(-logits[i], i); });
+    const std::vector<float> scores = to_scores(logits, function);
+    std::vector<Label> labels;
+    for (const int i : std::span(order).first(count)) labels.push_back({names[i], scores[i]});
+    return labels;
+  }
+
+  // Where ids were given, nothing tells which tokens are special, and there are no spans.
+  std::vector<Label> best_by_token(const Example& example) const {
+    const Encoding& encoding = example.encoding;
+    const bool from_text = !encoding.offsets.empty();
+    std::vector<Label> labels;
+    for (int token = 0; token < std::ssize(encoding.ids); ++token) {
+      if (from_text && encoding.special[token]) continue;
+      for (Label& label : best(std::span(example.values).subspan(token * names.size(), names.size()))) {
+        label.token = token;
+        if (from_text) label.span = encoding.offsets[token];
+        labels.push_back(std::move(label));
+      }
+    }
+    return labels;
+  }
+};
+
+// transformers' "simple" aggregation: a `B-` or a change of type starts an entity, whose score is its tokens' mean.
+std::vector<Label> group_entities(std::vector<Label> tokens) {
+  std::vector<Label> entities;
+  int joined = 0;
+  for (Label& token : tokens) {
+    const bool begins = token.label.starts_with("B-");
+    if (begins || token.label.starts_with("I-")) token.label.erase(0, 2);
+    if (begins || entities.empty() || entities.back().label != token.label) {
+      entities.push_back(std::move(token));
+      joined = 1;
+    } else {
+      Label& entity = entities.back();
+      entity.score += (token.score - entity.score) / ++joined;
+      if (entity.span && token.span) entity.span->end = token.span->end;
+    }
+  }
+  std::erase_if(entities, [](const Label& entity) { return entity.label == "O"; });
+  return entities;
+}
+
+}  // namespace
+
+std::vector<Classification> Model::classify(const Inputs& inputs, const ClassifyOptions& options) const {
+  const Head head = facts().head;
+  const bool by_token = head == Head::token_classifier;
+  require(by_token || head == Head::sequence_classifier || head == Head::image_classifier,
+          "{} is a {}, which has no classifier", loaded_->name(), facts().architecture);
+  const int top_k = options.top_k.value_or(by_token ? 1 : 0);
+  require(top_k >= 0, "top_k must not be negative");
+  require(!options.group_entities || (by_token && top_k == 1),
+          "entities are grouped from the best label of each token, which needs a token classifier and a top_k of 1");
+  const std::vector<std::string>& names = facts().labels;
+  const Labeller labeller{names, options.function_to_apply ? *options.function_to_apply : loaded_->score_function(),
+                          top_k ? std::min<size_t>(top_k, names.size()) : names.size()};
+
+  const InputReader reader(
+      *loaded_, inputs,
+      {.max_length = options.max_length, .truncate = !by_token || options.truncate, .offsets = by_token});
+  std::vector<Example> examples =
+      loaded_->batcher(ModelOutput::logits).run(inputs.size(), [&](size_t i, Example& example) {
+        require(!by_token || !inputs[i].text_pair, "a token classifier labels one text, not a pair");
+        reader.read(inputs[i], example);
+      });
+
+  std::vector<Classification> results(examples.size());
+  context().pool().for_each(std::ssize(examples), [&](int64_t i) {
+    Example& example = examples[i];
+    std::vector<Label> labels;
+    if (example.error.empty()) labels = by_token ? labeller.best_by_token(example) : labeller.best(example.values);
+    if (options.group_entities) labels = group_entities(std::move(labels));
+    results[i] = {example, std::move(labels), std::move(example.values)};
+  });
+  return results;
+}
+
+std::vector<Relevance> Model::rerank(const std::string& query, const Inputs& texts,
+                                     const RerankOptions& options) const {
+  require(facts().head == Head::sequence_classifier && facts().labels.size() == 1,
+          "{} is no cross-encoder: reranking needs a sequence classifier with one label", loaded_->name());
+  const ScoreFunction function = options.function_to_apply ? *options.function_to_apply : loaded_->score_function();
+  const InputReader reader(*loaded_, texts, {.max_length = options.max_length, .query = query});
+  const auto prepare = [&](size_t i, Example& example) { reader.read(texts[i], example); };
+
+  std::vector<Relevance> results;
+  for (const Example& example : loaded_->batcher(ModelOutput::logits).run(texts.size(), prepare))
+    results.push_back({example, example.error.empty() ? to_scores(example.values, function).front() : 0});
+  return results;
+}
+
+}  // namespace weft

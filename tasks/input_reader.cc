@@ -1,0 +1,79 @@
+// Tokenizes texts within the model's limit, and decodes images.
+#include "weft/tasks/input_reader.h"
+
+#include <utf8proc.h>
+
+#include <algorithm>
+
+#include "weft/runtime/require.h"
+
+namespace weft {
+namespace {
+
+std::string lower_case(std::string_view text) {
+  utf8proc_uint8_t* bytes = nullptr;
+  const auto size = utf8proc_map_custom(
+      reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &bytes, {},
+      [](utf8proc_int32_t character, void*) { return utf8proc_tolower(character); }, nullptr);
+  const std::unique_ptr<void, void (*)(void*)> owner(bytes, std::free);
+  require(size >= 0, "the text is not UTF-8");
+  return {reinterpret_cast<const char*>(bytes), static_cast<size_t>(size)};
+}
+
+bool is_text(const Input& input) { return !input.ids && !input.image; }
+
+}  // namespace
+
+InputReader::InputReader(LoadedModel& model, const Inputs& inputs, ReadingOptions options)
+    : model_(model), options_(std::move(options)) {
+  int64_t& limit = options_.max_length;
+  require(limit >= 0, "max_length must not be negative");
+  if (model.facts().image) {
+    model.image_processor();
+  } else if (std::ranges::any_of(inputs, is_text)) {
+    if (const auto& tokenizer = model.find_tokenizer(); tokenizer && !limit)
+      limit = tokenizer->model_max_length().value_or(0);
+    if (const auto positions = model.facts().max_positions) limit = limit ? std::min(limit, *positions) : *positions;
+  }
+}
+
+void InputReader::read(const Input& input, Example& example) const {
+  const bool reads_images = model_.facts().image.has_value();
+  require(input.image.has_value() == reads_images, "the model reads {}",
+          reads_images ? "images, not text" : "text, not images");
+  if (input.image) {
+    example.pixels = pixels(*input.image);
+  } else if (input.ids) {
+    example.encoding = {.ids = *input.ids, .type_ids = input.type_ids};
+  } else if (options_.query) {
+    require(!input.text_pair, "a text to rerank is paired with the query, and can have no text_pair");
+    example.encoding = encode(*options_.query, input.text);
+  } else {
+    example.encoding = encode(options_.prefix + input.text, input.text_pair);
+  }
+}
+
+Encoding InputReader::encode(std::string_view text, const std::optional<std::string>& pair) const {
+  const auto cased = [&](std::string_view part) { return options_.lower_case ? lower_case(part) : std::string(part); };
+  const EncodeOptions settings{.max_length = static_cast<size_t>(options_.max_length), .offsets = options_.offsets};
+  const Tokenizer& tokenizer = model_.tokenizer();
+  Encoding encoding =
+      pair ? tokenizer.encode(cased(text), cased(*pair), settings) : tokenizer.encode(cased(text), settings);
+  require(options_.truncate || !encoding.truncated,
+          "the text is longer than the limit of {} tokens: split it, or have it cut (--truncate)", options_.max_length);
+  return encoding;
+}
+
+Tensor InputReader::pixels(const std::variant<std::filesystem::path, Image>& image) const {
+  const ImageProcessor& processor = model_.image_processor();
+  Shape shape = processor.shape();
+  shape.insert(shape.begin(), 1);
+  Tensor values(f32, shape);
+  if (const auto* path = std::get_if<std::filesystem::path>(&image))
+    processor.process(read_image(*path), values.span<float>());
+  else
+    processor.process(std::get<Image>(image), values.span<float>());
+  return values;
+}
+
+}  // namespace weft

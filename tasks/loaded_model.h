@@ -1,0 +1,61 @@
+// What a Model is made of.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "weft/tasks/batcher.h"
+#include "weft/tasks/generation/generator.h"
+#include "weft/tasks/lazy.h"
+#include "weft/tasks/source.h"
+
+namespace weft {
+
+/// Loading maps the weights and no more. The rest is read or compiled when a task first needs it.
+class LoadedModel {
+ public:
+  LoadedModel(const std::string& name, const ModelOptions& options);
+
+  const std::string& name() const { return name_; }
+  const Context& context() const { return context_; }
+  Executor& executor() const { return *executor_; }
+  DType dtype() const { return dtype_; }
+
+  // An ensemble answers with its first member's.
+  const Source& source() const { return sources_.front(); }
+  const Network& network() const { return *members_.front().network; }
+  const Facts& facts() const { return network().facts(); }
+
+  /// Nothing if the model has none.
+  const std::optional<Tokenizer>& find_tokenizer();
+  const Tokenizer& tokenizer();
+  const ImageProcessor& image_processor();
+  /// What the checkpoint's classifier applies to its logits.
+  ScoreFunction score_function();
+  Generator& generator();
+
+  /// The queue of the pass that `key` names. `readout` is used if that pass is new.
+  Batcher& batcher(std::string_view key, const Pass::Readout& readout);
+  /// Logits are f32; hidden states are of the compute type.
+  Batcher& batcher(ModelOutput output);
+
+ private:
+  std::string name_;
+  int64_t batch_tokens_;
+  Context context_;
+  std::vector<Source> sources_;
+  std::vector<GeneratorParts::Member> members_;
+  DType dtype_ = f32;
+  std::shared_ptr<Executor> executor_;
+
+  Lazy<std::optional<Tokenizer>> tokenizer_;
+  Lazy<ImageProcessor> image_processor_;
+  Lazy<ScoreFunction> score_function_;
+  std::mutex batchers_mutex_;
+  std::map<std::string, Lazy<Batcher>, std::less<>> batchers_;
+};
+
+}  // namespace weft

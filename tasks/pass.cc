@@ -1,0 +1,147 @@
+// Builds a network's forward graph, checks batches, and feeds them.
+#include "weft/tasks/pass.h"
+
+#include <algorithm>
+
+#include "weft/ops/compile.h"
+#include "weft/ops/ops.h"
+#include "weft/runtime/require.h"
+
+namespace weft {
+namespace {
+
+void require_below(std::span<const int32_t> values, int64_t count, std::string_view what) {
+  const auto stray = std::ranges::find_if(values, [&](int32_t value) { return value < 0 || value >= count; });
+  if (stray != values.end()) fail("{} {} is not among the model's, 0 to {}", what, *stray, count - 1);
+}
+
+void validate_stream(std::span<const int32_t> ids, std::span<const int32_t> lengths, int64_t vocabulary_size,
+                     std::optional<int64_t> max_positions, std::string_view what) {
+  int64_t total = 0;
+  for (const int32_t length : lengths) {
+    require(length > 0, "the {} has no tokens", what);
+    if (max_positions && length > *max_positions)
+      fail("the {} has {} tokens, but the model reads at most {}", what, length, *max_positions);
+    total += length;
+  }
+  require(total == std::ssize(ids), "the {} lengths add up to {}, but there are {} ids", what, total, ids.size());
+  require_below(ids, vocabulary_size, "token id");
+}
+
+void validate_pixels(const TensorView& pixels, const ImageSize& size) {
+  require(!pixels.shape.empty(), "the model reads images, not text");
+  const Shape expected{pixels.shape[0], size.channels, size.height, size.width};
+  require(pixels.shape == expected, "the pixel values have shape {}, but the model reads {}", pixels.shape, expected);
+  require(is_float(pixels.dtype), "pixel values must be floats, not {}", pixels.dtype);
+}
+
+Stream add_stream(Graph& graph, const std::string& prefix) {
+  const Dim tokens = symbol(prefix + "tokens");
+  return {.ids = graph.input(prefix + "ids", i32, {tokens}),
+          .sequences = pack(graph.input(prefix + "lengths", i32, {symbol("sequences")}), tokens)};
+}
+
+}  // namespace
+
+void validate(const PackedBatch& batch, const Facts& facts) {
+  if (facts.image) return validate_pixels(batch.pixels, *facts.image);
+  require(batch.pixels.shape.empty(), "the model reads text, not images");
+  validate_stream(batch.ids, batch.lengths, facts.vocabulary_size, facts.max_positions, "input");
+  if (!batch.type_ids.empty()) {
+    require(batch.type_ids.size() == batch.ids.size(), "there are {} type ids for {} tokens", batch.type_ids.size(),
+            batch.ids.size());
+    if (facts.type_count) require_below(batch.type_ids, facts.type_count, "type id");
+  }
+  if (facts.closing_id) {
+    int64_t end = 0;
+    for (const int32_t length : batch.lengths) {
+      end += length;
+      require(batch.ids[end - 1] == *facts.closing_id, "the input must end with token {}, which the head reads",
+              *facts.closing_id);
+    }
+  }
+  if (batch.target_lengths.empty()) return;
+  require(facts.structure == Structure::encoder_decoder, "the model has no decoder of its own to read a target");
+  require(batch.target_lengths.size() == batch.lengths.size(), "there are {} targets for {} inputs",
+          batch.target_lengths.size(), batch.lengths.size());
+  validate_stream(batch.target_ids, batch.target_lengths, facts.target_vocabulary_size, facts.max_target_positions,
+                  "target");
+}
+
+Extent extent_of(const PackedBatch& batch) {
+  return {.sequences = batch.pixels.shape.empty() ? std::ssize(batch.lengths) : batch.pixels.shape[0],
+          .tokens = std::ssize(batch.ids),
+          .target_tokens = std::ssize(batch.target_ids)};
+}
+
+Pass::Pass(const Network& network, DType dtype, std::shared_ptr<Executor> executor, const Readout& readout)
+    : program_(compile(build(Graph(), network, dtype, readout), std::move(executor))) {}
+
+Graph& Pass::build(Graph&& graph, const Network& network, DType dtype, const Readout& readout) {
+  const Facts& facts = network.facts();
+  NetworkInputs inputs;
+  if (const auto& size = facts.image)
+    inputs.pixels = graph.input("pixels", f32, {symbol("sequences"), size->channels, size->height, size->width});
+  else
+    inputs.source = add_stream(graph, "");
+  reads_type_ids_ = facts.type_count > 0;
+  if (reads_type_ids_) inputs.source.type_ids = graph.input("type_ids", i32, {symbol("tokens")});
+  if (facts.structure == Structure::encoder_decoder) inputs.target = add_stream(graph, "target_");
+
+  const NetworkOutputs outputs = network.build(graph, dtype, inputs);
+  if (facts.image) tokens_per_image_ = outputs.hidden.shape().front().size;
+  const Variable output = readout(outputs, inputs.source.sequences);
+  graph.output("output", output);
+  output_ = output.type();
+  reads_spans_ = graph.variables(Role::input).back().name() == "spans";
+  return graph;
+}
+
+Sequences Pass::skipping(const Sequences& sequences) {
+  const Dim count = symbol("sequences");
+  Sequences rest = sequences;
+  rest.spans = sequences.spans.graph().input("spans", i32, {count, 2});
+  rest.first = reshape(slice(rest.spans, 1, 0, 1), {count});
+  return rest;
+}
+
+TensorView Pass::launch(const PackedBatch& batch, std::span<const int32_t> skipped) {
+  feeds_.clear();
+  const auto feed = [&](std::string_view name, std::span<const int32_t> values) {
+    if (!values.empty()) feeds_.push_back({name, view_of(values)});
+  };
+  if (tokens_per_image_) feeds_.push_back({"pixels", batch.pixels});
+  feed("ids", batch.ids);
+  feed("lengths", batch.lengths);
+  feed("target_ids", batch.target_ids);
+  feed("target_lengths", batch.target_lengths);
+  if (reads_type_ids_) {
+    if (batch.type_ids.empty()) zeros_.resize(batch.ids.size());
+    feed("type_ids", batch.type_ids.empty() ? zeros_ : batch.type_ids);
+  }
+  if (reads_spans_) {
+    spans_.clear();
+    for (int32_t i = 0, begin = 0; i < std::ssize(batch.lengths); begin += batch.lengths[i++])
+      spans_.insert(spans_.end(), {begin + skipped[i], begin + batch.lengths[i]});
+    feeds_.push_back({"spans", view_of(spans_, {std::ssize(batch.lengths), 2})});
+  }
+  return program_.launch(feeds_).front();
+}
+
+PlanSummary Pass::summarize(const Extent& extent) {
+  const std::lock_guard lock(context());
+  return program_.summarize(
+      {{"sequences", extent.sequences}, {"tokens", extent.tokens}, {"target_tokens", extent.target_tokens}});
+}
+
+int64_t Pass::rows(const Extent& extent) const {
+  const Dim& rows = output_.shape.front();
+  if (rows.symbol == "sequences") return rows.size * extent.sequences;
+  return rows.symbol == "tokens" ? extent.tokens : extent.target_tokens;
+}
+
+int64_t Pass::tokens(const Extent& extent) const {
+  return extent.tokens + extent.target_tokens + extent.sequences * tokens_per_image_;
+}
+
+}  // namespace weft

@@ -1,0 +1,62 @@
+// One forward pass of a network over packed batches.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "weft/graph/program.h"
+#include "weft/models/network.h"
+#include "weft/tasks/requests.h"
+
+namespace weft {
+
+/// Throws unless a network with these facts can read the batch. The GPU checks nothing.
+void validate(const PackedBatch& batch, const Facts& facts);
+
+/// How much a batch, or one input, holds.
+struct Extent {
+  int64_t sequences = 0, tokens = 0, target_tokens = 0;
+};
+
+Extent extent_of(const PackedBatch& batch);
+
+/// A compiled program with one output, and the knowledge of how to feed it.
+class Pass {
+ public:
+  /// Makes the output, [rows, width], from the network's. `source` holds the sequences of its text, if it reads any.
+  using Readout = std::function<Variable(const NetworkOutputs& outputs, const Sequences& source)>;
+
+  Pass(const Network& network, DType dtype, std::shared_ptr<Executor> executor, const Readout& readout);
+
+  /// For a readout: the sequences without the leading tokens that `launch` is told to skip.
+  static Sequences skipping(const Sequences& sequences);
+
+  /// Queues a valid batch, for a caller who holds the context's lock. The result is on the device, and lasts until the
+  /// executor's next launch. `skipped` has a count for each sequence, if the readout uses `skipping`.
+  TensorView launch(const PackedBatch& batch, std::span<const int32_t> skipped = {});
+
+  PlanSummary summarize(const Extent& extent);
+
+  const Context& context() const { return program_.executor().context(); }
+  DType dtype() const { return output_.dtype; }
+  int64_t width() const { return output_.shape.width(); }
+  /// The rows of the output.
+  int64_t rows(const Extent& extent) const;
+  /// The rows of the hidden states, which is what costs time and memory.
+  int64_t tokens(const Extent& extent) const;
+
+ private:
+  Graph& build(Graph&& graph, const Network& network, DType dtype, const Readout& readout);
+
+  Type output_;
+  int64_t tokens_per_image_ = 0;
+  bool reads_type_ids_ = false, reads_spans_ = false;
+  Program program_;
+
+  // Kept between launches, under the context's lock.
+  std::vector<Feed> feeds_;
+  std::vector<int32_t> zeros_, spans_;
+};
+
+}  // namespace weft

@@ -1,0 +1,61 @@
+// Finds the parts of a model.
+#include "weft/tasks/source.h"
+
+#include <algorithm>
+
+#include "weft/runtime/require.h"
+#include "weft/tasks/generation/generator.h"
+
+namespace weft {
+
+namespace fs = std::filesystem;
+
+Source::Source(std::string name, const ModelOptions& options) : name_(std::move(name)), options_(options) {
+  require(!name_.empty(), "the name of the model is empty");
+  if (options.random_weights) return;
+  const fs::path extension = fs::path(name_).extension();
+  require(extension != ".yaml" && extension != ".yml",
+          "{}: a definition has no weights: ask for random ones (--random-weights), or name a checkpoint and give "
+          "this file as its definition (--definition)",
+          name_);
+  repository_.emplace(name_, HubOptions{.revision = options.revision,
+                                        .local_files_only = options.local_files_only,
+                                        .log = options.log,
+                                        .progress = options.progress});
+  modules_ = read_sentence_transformer(*repository_);
+}
+
+std::vector<Source> Source::open_all(const std::string& names, const ModelOptions& options) {
+  std::error_code ignored;
+  if (names.empty() || fs::exists(names, ignored)) return {Source(names, options)};
+  std::vector<Source> sources;
+  for (size_t begin = 0, end = 0; end != names.size(); begin = end + 1) {
+    end = std::min(names.find(':', begin), names.size());
+    sources.emplace_back(names.substr(begin, end - begin), options);
+  }
+  return sources;
+}
+
+Network Source::network(DType dtype) const {
+  const NetworkOptions choices{
+      .definition = options_.definition, .architecture = options_.architecture, .config = options_.config};
+  if (repository_) return Network::load(*repository_, choices, subfolder());
+  return Network::random(name_, choices, {.seed = options_.seed, .dtype = dtype, .threads = options_.threads});
+}
+
+std::optional<fs::path> Source::find(const std::string& file) const {
+  return repository_ ? repository_->find(fs::path(subfolder()) / file) : std::nullopt;
+}
+
+std::optional<Tokenizer> Source::tokenizer() const {
+  if (Tokenizer::files([&](const std::string& file) { return find(file).has_value(); }).empty()) return std::nullopt;
+  return Tokenizer::load(repository_->folder() / subfolder());
+}
+
+ImageProcessor Source::image_processor() const {
+  const auto config = find("preprocessor_config.json");
+  require(config, "{}: there is no preprocessor_config.json to say how images become pixel values", name_);
+  return ImageProcessor(*config);
+}
+
+}  // namespace weft
