@@ -44,7 +44,10 @@ if(WEFT_HAS_CUDA)
   set_property(TARGET weft APPEND PROPERTY BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR}) # Where it finds cuBLAS at run time.
 endif()
 
+add_subdirectory(tools)
+
 if(WEFT_TESTS)
   enable_testing()
+  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()

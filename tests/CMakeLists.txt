@@ -7,6 +7,7 @@ add_executable(weft_tests ${sources})
 target_include_directories(weft_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(weft_tests PRIVATE weft weft_options weft_dependencies GTest::gmock GTest::gtest_main
                                          PkgConfig::httplib)
+add_dependencies(weft_tests weft_command)
 # Test bodies gain nothing from optimization, and compile twice as fast without it.
 target_compile_options(weft_tests PRIVATE -O0)
 # Tests name their data relative to the project's root.

@@ -1,0 +1,65 @@
+// Writes to the two streams, and keeps the status line out of their way.
+#include "weft/tools/console.h"
+
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+
+#include "weft/runtime/require.h"
+
+namespace weft::tools {
+namespace {
+
+spdlog::level::level_enum to_spdlog(LogLevel level) {
+  if (level == LogLevel::debug) return spdlog::level::debug;
+  return level == LogLevel::info ? spdlog::level::info : spdlog::level::warn;
+}
+
+void write_log(spdlog::level::level_enum level, std::string_view message) {
+  if (!spdlog::should_log(level)) return;
+  std::string line(message);
+  std::ranges::replace_if(
+      line, [](unsigned char character) { return character < ' '; }, ' ');
+  show_status("");
+  spdlog::log(level, line);
+}
+
+}  // namespace
+
+void open_console() {
+  std::signal(SIGPIPE, SIG_IGN);
+  spdlog::set_default_logger(spdlog::stderr_color_mt("weft"));
+  spdlog::set_pattern("weft: %^%l%$: %v");
+}
+
+void show_log_from(LogLevel level) { spdlog::set_level(to_spdlog(level)); }
+
+void print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return;
+  if (errno == EPIPE) throw OutputClosed();
+  fail("cannot write to standard output: {}", std::strerror(errno));
+}
+
+void log(LogLevel level, std::string_view message) { write_log(to_spdlog(level), message); }
+void log_error(std::string_view message) { write_log(spdlog::level::err, message); }
+
+void show_status(std::string_view status) {
+  // The line is cleared, is kept from wrapping, and the cursor goes back to its start.
+  if (isatty(STDERR_FILENO) && spdlog::should_log(spdlog::level::info))
+    std::fputs(fmt::format("\033[K\033[?7l{}\033[?7h{}", status, status.empty() ? "" : "\r").c_str(), stderr);
+}
+
+void show_download(std::string_view what, int64_t done, int64_t total) {
+  constexpr int bar_width = 24;
+  constexpr double megabyte = 1e6;
+  if (total == 0) return show_status(fmt::format("{:.0f} MB  {}", done / megabyte, what));
+  if (done >= total) return show_status("");
+  show_status(fmt::format("[{:<{}}] {:.0f} of {:.0f} MB  {}", std::string(bar_width * done / total, '='), bar_width,
+                          done / megabyte, total / megabyte, what));
+}
+
+}  // namespace weft::tools

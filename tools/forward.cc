@@ -1,0 +1,43 @@
+// `weft forward`.
+#include "weft/tools/model_command.h"
+
+namespace weft::tools {
+namespace {
+
+class Forward : public ModelCommand {
+ public:
+  Forward()
+      : ModelCommand(
+            "forward", "Runs a model on tensors with transformers' names and padded shapes",
+            "  weft forward google-bert/bert-base-uncased --inputs batch.safetensors --outputs out.safetensors") {
+    add_model();
+    add_file("--inputs", inputs_,
+             "Safetensors: input_ids, attention_mask, token_type_ids, decoder_input_ids, or pixel_values")
+        .required = true;
+    add_file("--outputs", outputs_, "Safetensors: logits, or last_hidden_state if the model has no head").required =
+        true;
+    add("--overwrite", overwrite_, "Replaces the outputs if they exist");
+    add_model_options();
+  }
+
+  int run() override {
+    require_usage(inputs_ != "-" && outputs_ != "-", "tensors are read from a file and written to a file, not a pipe");
+    // Writing checks this too, but only after all the work.
+    require(overwrite_ || !exists(outputs_), "{} exists; give --overwrite to replace it", outputs_);
+    const Tensors inputs = read_safetensors(inputs_);
+    const Model model = load();
+    const Tensors outputs = within(inputs_.native(), [&] { return model.forward(inputs); });
+    write_safetensors(outputs_, outputs, {}, overwrite_);
+    return 0;
+  }
+
+ private:
+  std::filesystem::path inputs_, outputs_;
+  bool overwrite_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_forward() { return std::make_unique<Forward>(); }
+
+}  // namespace weft::tools

@@ -1,0 +1,111 @@
+// `weft inspect`.
+#include <algorithm>
+#include <map>
+
+#include "weft/tools/console.h"
+#include "weft/tools/json_line.h"
+#include "weft/tools/model_command.h"
+
+namespace weft::tools {
+namespace {
+
+std::string mebibytes(size_t bytes) { return fmt::format("{:.2f} MiB", bytes / 0x1p20); }
+
+// "h.3.mlp" becomes "h.*.mlp", so that repeated layers take one row.
+std::string without_numbers(std::string_view path) {
+  std::vector<std::string_view> parts = split(path, '.');
+  std::ranges::replace_if(
+      parts, [](std::string_view part) { return part.find_first_not_of("0123456789") == part.npos; }, "*");
+  return fmt::to_string(fmt::join(parts, "."));
+}
+
+std::string table(const std::vector<std::vector<std::string>>& rows) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const auto& row : rows)
+    for (size_t i = 0; i + 1 < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  std::string text;
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) text += fmt::format("  {:<{}}", row[i], widths[i]);
+    text += '\n';
+  }
+  return text;
+}
+
+std::string describe_layers(const Tensors& parameters) {
+  std::map<std::pair<std::string, std::string>, int> counts;
+  for (const auto& [name, values] : parameters) ++counts[{without_numbers(name), to_string(values.shape)}];
+  std::vector<std::vector<std::string>> rows{{"parameter", "shape", "count"}};
+  for (const auto& [kind, count] : counts) rows.push_back({kind.first, kind.second, std::to_string(count)});
+  return table(rows);
+}
+
+std::string describe_steps(const PlanSummary& plan) {
+  std::vector<std::vector<std::string>> rows{{"layer", "op", "output", "offset", "bytes"}};
+  for (const PlanSummary::Step& step : plan.steps)
+    rows.push_back({step.scope, step.op, fmt::format("{} {}", step.dtype, step.shape), std::to_string(step.offset),
+                    std::to_string(step.bytes)});
+  return table(rows);
+}
+
+class Inspect : public ModelCommand {
+ public:
+  Inspect()
+      : ModelCommand("inspect", "Shows a model's layers, and the fused ops and the memory plan of a forward pass",
+                     "  weft inspect google-bert/bert-base-uncased --batch 64 --length 128\n"
+                     "  weft inspect gpt2 --random-weights --config n_layer=2") {
+    add_model();
+    add_count("--batch", batch_, "Sequences or images to plan for; by default 1");
+    add_count("--length", length_, "Tokens in each sequence; by default 128, or the model's limit");
+    add("--json", json_, "Prints one JSON object");
+    add_model_options();
+  }
+
+  int run() override {
+    const Model model = load();
+    const Facts& facts = model.facts();
+    const int64_t length = length_ ? length_ : std::min<int64_t>(128, facts.max_positions.value_or(128));
+    const PlanSummary plan = model.summarize(batch_, length);
+    const Tensors parameters = model.parameters();
+    int64_t count = 0;
+    for (const auto& [name, values] : parameters) count += values.elements();
+    if (json_) {
+      print(to_json(model, count, plan).text() + '\n');
+      return 0;
+    }
+    print(fmt::format("{} ({}): {}, head {}, {} parameters, {} on {}\n\nLayers\n{}", facts.architecture,
+                      facts.model_type, facts.structure, facts.head, count, model.dtype(), model.context().device(),
+                      describe_layers(parameters)));
+    print(fmt::format("\nKernels for {} x {}\n{}", batch_, facts.image ? "1 image" : fmt::format("{} tokens", length),
+                      describe_steps(plan)));
+    print("\nMemory\n" + table({{"weights", mebibytes(model.memory().weights)},
+                                {"arena", mebibytes(plan.arena_bytes)},
+                                {"peak of live bytes", mebibytes(plan.peak_live_bytes)},
+                                {"arena with no reuse", mebibytes(plan.unshared_bytes)}}));
+    return 0;
+  }
+
+ private:
+  static JsonLine to_json(const Model& model, int64_t parameters, const PlanSummary& plan) {
+    std::vector<JsonLine> steps;
+    for (const PlanSummary::Step& step : plan.steps) {
+      JsonLine& entry = steps.emplace_back().add("layer", step.scope).add("op", step.op);
+      entry.add("dtype", to_string(step.dtype)).add("shape", step.shape);
+      entry.add("offset", step.offset).add("bytes", step.bytes);
+    }
+    JsonLine json;
+    json.add("model_type", model.facts().model_type).add("architecture", model.facts().architecture);
+    json.add("parameters", parameters).add("dtype", to_string(model.dtype()));
+    json.add("device", to_string(model.context().device())).add("weight_bytes", model.memory().weights);
+    json.add("arena_bytes", plan.arena_bytes).add("peak_live_bytes", plan.peak_live_bytes);
+    return json.add("unshared_bytes", plan.unshared_bytes).add("steps", steps);
+  }
+
+  int64_t batch_ = 1, length_ = 0;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_inspect() { return std::make_unique<Inspect>(); }
+
+}  // namespace weft::tools

@@ -1,0 +1,78 @@
+// Reads the options that say how a model is found and run.
+#include "weft/tools/model_command.h"
+
+#include "weft/tools/console.h"
+
+namespace weft::tools {
+namespace {
+
+constexpr int max_threads = 4096;
+
+size_t parse_bytes(std::string_view text) {
+  const size_t unit = std::min(text.find_first_not_of("0123456789."), text.size());
+  double number = 0;
+  Value<double>::read(text.substr(0, unit), number);
+  number *= within("the unit", [&] {
+    return choose<double>(text.substr(unit), {{"MiB", 0x1p20}, {"GiB", 0x1p30}, {"MB", 1e6}, {"GB", 1e9}, {"B", 1}});
+  });
+  require(number >= 1 && number < 0x1p63, "{} is out of range", text);
+  return static_cast<size_t>(number);
+}
+
+}  // namespace
+
+void ModelCommand::add_model() {
+  add("model", model_, "A hub id, a checkpoint folder, a YAML definition, or A:B for an ensemble").required = true;
+}
+
+void ModelCommand::add_model_options() {
+  ModelOptions& target = model_options_;
+  group("Model");
+  add("--device", "auto|cpu|cuda[:N]", "Where to run; by default on the GPU if one is usable",
+      [&](std::string_view text) { target.device = text == "auto" ? "auto" : to_string(Device::parse(text)); });
+  add("--dtype", "f32|f16|bf16", "By default f32 on the CPU, and f16 or bf16 on the GPU", [&](std::string_view text) {
+    target.dtype = choose<DType>(
+        text, {{"f32", f32}, {"f16", f16}, {"bf16", bf16}, {"float32", f32}, {"float16", f16}, {"bfloat16", bf16}});
+  });
+  add("--threads", "N", "CPU threads; by default one per CPU", [&](std::string_view text) {
+    Value<int>::read(text, target.threads);
+    require(target.threads >= 0 && target.threads <= max_threads, "expected 0 to {}, but found {}", max_threads, text);
+  });
+  add_file("--definition", target.definition, "A YAML definition in place of the checkpoint's own");
+  add("--architecture", target.architecture, "A head in place of the checkpoint's, such as BertModel");
+  add("--config", "KEY=VALUE", "Overrides a value of the config; may be repeated", [&](std::string_view text) {
+    const size_t equals = text.find('=');
+    require(equals != text.npos, "expected KEY=VALUE, but found '{}'", text);
+    target.config[std::string(text.substr(0, equals))] = text.substr(equals + 1);
+  }).kind = Option::Kind::repeated;
+  add("--random-weights", target.random_weights, "MODEL is a definition: a YAML file, or a type such as gpt2");
+  add("--seed", seed_, "Seeds sampling and random weights");
+  add("--revision", target.revision, "A branch, tag or commit on the hub");
+  add("--local-files-only", target.local_files_only, "Never use the network");
+  add("--memory-limit", "SIZE", "Of weights, caches and activations, such as 4GiB",
+      [&](std::string_view text) { target.memory_limit = parse_bytes(text); });
+  add_count("--batch-tokens", target.batch_tokens, "The most tokens in a batch of an encoder");
+  add("--log-level", "debug|info|warning", "What goes to standard error", [](std::string_view text) {
+    using enum LogLevel;
+    show_log_from(choose<LogLevel>(text, {{"debug", debug}, {"info", info}, {"warning", warning}}));
+  });
+}
+
+std::string ModelCommand::locate(const std::string& model) const {
+  if (folder.empty()) return model;
+  std::vector<std::string> members;
+  std::error_code ignored;
+  for (const std::string_view member : split(model, ':'))
+    members.emplace_back(exists(folder / member, ignored) ? (folder / member).native() : member);
+  return fmt::to_string(fmt::join(members, ":"));
+}
+
+ModelOptions ModelCommand::model_options() const {
+  ModelOptions complete = model_options_;
+  complete.seed = seed_.value_or(0);
+  complete.log = log;
+  complete.progress = show_download;
+  return complete;
+}
+
+}  // namespace weft::tools

@@ -1,0 +1,138 @@
+// Streams records through a subcommand, and prints its answers in their order.
+#include "weft/tools/record_command.h"
+
+#include <unistd.h>
+
+#include "weft/tools/console.h"
+
+namespace weft::tools {
+namespace {
+
+// Long records end a chunk early, so that memory does not follow the file.
+constexpr size_t max_chunk_bytes = 16 << 20;
+
+size_t bytes_of(const Record& record) {
+  size_t bytes = record.ids ? record.ids->size() * sizeof(int32_t) : 0;
+  for (const auto* text : {&record.text, &record.text_pair, &record.target}) bytes += *text ? (*text)->size() : 0;
+  return bytes;
+}
+
+// It waits for the first record only, so a writer who waits for an answer gets one.
+std::vector<Record> read_chunk(RecordReader& reader, size_t limit) {
+  std::vector<Record> records;
+  for (size_t bytes = 0; records.empty() || (records.size() < limit && bytes < max_chunk_bytes && reader.ready());) {
+    std::optional<Record> record = reader.next();
+    if (!record) break;
+    bytes += bytes_of(*record);
+    records.push_back(std::move(*record));
+  }
+  return records;
+}
+
+}  // namespace
+
+void RecordCommand::add_inputs(std::string help) {
+  add("texts", texts_, std::move(help));
+  add_file("--input", input_, "Streams text lines, JSON Lines, CSV or TSV; - is standard input");
+  add("--input-format", "text|jsonl|csv|tsv", "By default, what the file's extension says",
+      [&](std::string_view text) { input_format_ = parse_record_format(text); });
+  add("--json", json_, "Prints one JSON object for each input");
+}
+
+void RecordCommand::add_text_pair() {
+  takes_pairs_ = true;
+  add("--text-pair", text_pair_, "The second text of each input that has none");
+}
+
+void RecordCommand::add_target(std::string help) { add("--target", target_, std::move(help)); }
+
+int RecordCommand::run() {
+  require_usage(!texts_.empty() || !input_.empty(), "there is no input: give it as arguments, or with --input");
+  require_usage(texts_.empty() || input_.empty(), "give the input as arguments or with --input, not both");
+  if (input_.empty()) {
+    std::vector<Record> records;
+    for (const std::string& text : texts_) records.push_back({.line = std::ssize(records) + 1, .text = text});
+    open();
+    process(std::move(records), [](int64_t number) { return fmt::format("input {}", number); });
+  } else {
+    RecordReader reader(input_, input_format_);
+    const size_t limit = open();
+    for (std::vector<Record> records; !(records = read_chunk(reader, limit)).empty();) {
+      process(std::move(records), [&](int64_t line) { return fmt::format("{}:{}", reader.name(), line); });
+      if (!isatty(STDOUT_FILENO)) show_status(fmt::format("{} inputs", tally_.inputs));
+    }
+    show_status("");
+  }
+  if (tally_.truncated)
+    log(LogLevel::warning, fmt::format("{} of {} inputs were too long, and were cut", tally_.truncated, tally_.inputs));
+  return tally_.failed ? 1 : 0;
+}
+
+void RecordCommand::process(std::vector<Record> records, const std::function<std::string(int64_t)>& place) {
+  std::vector<Record> sound;
+  for (Record& record : records) {
+    if (record.error.empty() && record.text_pair && !takes_pairs_)
+      record.error = fmt::format("{}: {} takes no text_pair", place(record.line), name);
+    if (!record.text_pair) record.text_pair = text_pair_;
+    if (!record.target) record.target = target_;
+    if (record.error.empty()) sound.push_back(std::exchange(record, {.line = record.line}));
+  }
+  const std::vector<Answer> answers = sound.empty() ? std::vector<Answer>() : answer(sound);
+
+  std::string lines;
+  std::vector<std::string> notes;
+  auto next = answers.begin();
+  for (Record& record : records) {
+    if (record.error.empty()) {
+      const Answer& given = *next++;
+      lines += given.line;
+      tally_.truncated += given.truncated;
+      if (!given.note.empty()) notes.push_back(fmt::format("{}: {}", place(record.line), given.note));
+      if (!given.error.empty()) record.error = fmt::format("{}: {}", place(record.line), given.error);
+    }
+    if (!record.error.empty()) {
+      ++tally_.failed;
+      log_error(record.error);
+      if (json_) lines += JsonLine().add("error", record.error).text();
+      if (!json_ && has_one_argument()) return;
+    }
+    lines += '\n';
+  }
+  tally_.inputs += std::ssize(records);
+  print(lines);
+  for (const std::string& note : notes) log(LogLevel::info, note);
+}
+
+Inputs RecordCommand::to_inputs(std::span<Record> records, const Facts& facts) const {
+  const std::filesystem::path base = input_.empty() ? folder : input_.parent_path();
+  Inputs inputs;
+  for (Record& record : records) {
+    Input& input = inputs.emplace_back(Input{.text = std::move(record.text).value_or(""),
+                                             .text_pair = std::move(record.text_pair),
+                                             .ids = std::move(record.ids)});
+    if (record.image)
+      input.image = std::move(*record.image);
+    else if (facts.image && !input.text.empty())
+      input.image = base / input.text;
+  }
+  return inputs;
+}
+
+std::string escape(std::string_view text) {
+  constexpr std::string_view special = "\\\t\n\r", letters = "\\tnr";
+  std::string escaped;
+  for (const char character : text) {
+    const size_t which = special.find(character);
+    if (which != special.npos) escaped += '\\';
+    escaped += which == special.npos ? character : letters[which];
+  }
+  return escaped;
+}
+
+std::vector<uint32_t> character_places(std::string_view text) {
+  std::vector<uint32_t> places{0};
+  for (const char byte : text) places.push_back(places.back() + ((byte & 0xc0) != 0x80));
+  return places;
+}
+
+}  // namespace weft::tools

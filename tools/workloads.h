@@ -1,0 +1,35 @@
+// The named workloads of `weft bench`.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace weft::tools {
+
+/// A built-in definition at one size, with random weights.
+struct ModelShape {
+  std::string definition;  ///< Empty for a lone block, which is built op by op.
+  std::string architecture;
+  std::map<std::string, std::string> config;
+};
+
+/// What one timed call does.
+struct Work {
+  std::vector<int32_t> lengths;  ///< Of each sequence. For images, only their count matters.
+  int new_tokens = 0;            ///< With none, it is a forward pass.
+  int beams = 1;
+};
+
+struct Workload {
+  std::string name;
+  ModelShape model;
+  Work work;
+
+  bool is_for_cpu() const { return name.starts_with("cpu-"); }
+};
+
+std::vector<Workload> workloads();
+
+}  // namespace weft::tools
