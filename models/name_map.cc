@@ -2,7 +2,6 @@
 #include "weft/models/name_map.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "weft/runtime/require.h"
 
@@ -11,27 +10,21 @@ namespace {
 
 using Parts = std::vector<std::string_view>;
 
-Parts parts_of(std::string_view name) {
-  Parts parts;
-  for (const auto part : std::views::split(name, '.')) parts.emplace_back(part.begin(), part.end());
-  return parts;
-}
-
 /// The names that `rule` makes of `name`: none if it does not match.
 std::vector<std::string> new_names(const Rename& rule, const std::string& name) {
-  const Parts parts = parts_of(name), pattern = parts_of(rule.from);
-  const auto run =
-      std::ranges::search(parts, pattern, [](auto part, auto wanted) { return wanted == "*" || part == wanted; });
-  if (run.empty()) return {};
+  const Parts parts = split_at(name, '.'), pattern = split_at(rule.from, '.');
+  const auto matches = [](std::string_view part, std::string_view wanted) { return wanted == "*" || part == wanted; };
+  const auto run = std::search(parts.begin(), parts.end(), pattern.begin(), pattern.end(), matches);
+  if (run == parts.end()) return {};
   std::vector<std::string> names;
   for (const std::string& to : rule.to) {
-    Parts result(parts.begin(), run.begin());
+    Parts result(parts.begin(), run);
     auto star = pattern.begin();
-    for (const std::string_view part : parts_of(to)) {
+    for (const std::string_view part : split_at(to, '.')) {
       if (part == "*") star = std::find(star, pattern.end(), "*");
       result.push_back(part == "*" && star != pattern.end() ? run[star++ - pattern.begin()] : part);
     }
-    result.insert(result.end(), run.end(), parts.end());
+    result.insert(result.end(), run + std::ssize(pattern), parts.end());
     names.push_back(fmt::to_string(fmt::join(result, ".")));
   }
   return names;
@@ -65,12 +58,19 @@ void add_renamed(std::string name, const StoredTensor& tensor, const std::vector
 std::map<std::string, StoredTensor> rename(const Tensors& checkpoint, const NameMap& names) {
   const std::string prefix = names.prefix + ".";
   const auto has_prefix = [&](const std::string& name) { return name.starts_with(prefix); };
-  const bool any_prefix = std::ranges::any_of(std::views::keys(checkpoint), has_prefix);
+  const bool any_prefix = std::ranges::any_of(checkpoint, has_prefix, &Tensors::value_type::first);
   std::map<std::string, StoredTensor> renamed;
   for (const auto& [name, values] : checkpoint)
     add_renamed(name.substr(has_prefix(name) ? prefix.size() : 0), {values, name, any_prefix && !has_prefix(name)},
                 names.renames, renamed);
   return renamed;
+}
+
+std::vector<std::string_view> split_at(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (size_t begin = 0; begin <= text.size(); begin += parts.back().size() + 1)
+    parts.push_back(text.substr(begin, text.find(separator, begin) - begin));
+  return parts;
 }
 
 std::string join_names(std::string_view outer, std::string_view inner) {

@@ -30,6 +30,9 @@ struct StoredTensor {
 /// The same bytes under the definition's names.
 std::map<std::string, StoredTensor> rename(const Tensors& checkpoint, const NameMap& names);
 
+/// The parts between separators, empty ones too.
+std::vector<std::string_view> split_at(std::string_view text, char separator);
+
 /// "a.b", where either may be empty.
 std::string join_names(std::string_view outer, std::string_view inner);
 

@@ -2,7 +2,6 @@
 #include "weft/models/steps.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "weft/models/layers/layers.h"
 #include "weft/runtime/spelling.h"
@@ -32,7 +31,7 @@ std::string layer_name(std::string_view signature) { return trimmed(signature.su
 
 std::vector<std::string> comma_separated(std::string_view text) {
   std::vector<std::string> items;
-  for (const auto item : std::views::split(text, ',')) items.push_back(trimmed({item.begin(), item.end()}));
+  for (const std::string_view item : split_at(text, ',')) items.push_back(trimmed(item));
   return items;
 }
 
@@ -62,6 +61,7 @@ void StepReader::declare(const Yaml& layer) {
   const size_t open = layer.key.find('(');
   if (open == std::string::npos) return;
   if (!layer.key.ends_with(')')) layer.reject("'{}' lacks its closing bracket", layer.key);
+  if (layer.key.ends_with("()")) return;
   for (const std::string& item : comma_separated(layer.key.substr(open + 1, layer.key.size() - open - 2))) {
     const size_t equals = item.find('=');
     const std::string parameter = trimmed(item.substr(0, equals));
