@@ -9,3 +9,4 @@
 #include "weft/ops/norm/norm.h"
 #include "weft/ops/rotary/rotary.h"
 #include "weft/ops/sequence/sequence.h"
+#include "weft/ops/softmax/softmax.h"

@@ -9,6 +9,12 @@
 #define WEFT_HOST_DEVICE
 #endif
 
+#ifdef __CUDA_ARCH__
+#define WEFT_UNROLL _Pragma("unroll")
+#else
+#define WEFT_UNROLL
+#endif
+
 namespace weft {
 
 template <class T>

@@ -5,8 +5,6 @@
 #include "weft/ops/rows.h"
 #include "weft/runtime/launch.cuh"
 
-#define WEFT_UNROLL _Pragma("unroll")
-
 namespace weft::cuda {
 
 constexpr int pack_bytes = 16;
