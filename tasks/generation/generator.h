@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "weft/formats/json_fwd.h"
 #include "weft/formats/repository.h"
 #include "weft/formats/tokenizer/tokenizer.h"
 #include "weft/graph/executor.h"
@@ -19,9 +20,17 @@ class Network;
 /// The defaults in a checkpoint's `generation_config.json`, or else in its `config.json`. A setting that changes
 /// results and is not implemented is an error.
 GenerateOptions read_generation_defaults(const Repository& repository);
+GenerateOptions parse_generation_config(const Json& config);
 
 /// What a fairseq checkpoint decodes with: fairseq's rules, five beams, and its dictionaries' special tokens.
 GenerateOptions fairseq_generation_defaults();
+
+/// How much a running batch takes on.
+struct BatchLimits {
+  int rows = 512;       ///< Beams in one step.
+  int tokens = 8192;    ///< Tokens in one pass over prompts, or over texts to score.
+  int steps_ahead = 2;  ///< Steps that are queued before the results of an earlier one are read.
+};
 
 struct GeneratorParts {
   struct Member {
@@ -34,6 +43,7 @@ struct GeneratorParts {
   DType dtype = f32;
   std::optional<Tokenizer> tokenizer;
   GenerateOptions defaults;
+  std::optional<BatchLimits> limits;  ///< By default, what suits the device.
 };
 
 /// Safe to call from many threads, whose requests share a running batch. Programs are compiled on first use.

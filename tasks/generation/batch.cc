@@ -1,0 +1,180 @@
+// Admission, the inputs of each step, and the reading of results.
+#include "weft/tasks/generation/batch.h"
+
+#include "weft/runtime/require.h"
+
+namespace weft::generation {
+
+Batch::Batch(const Ensemble& model, std::shared_ptr<Executor> executor, const BatchLimits& limits)
+    : executor_(std::move(executor)),
+      has_encoder_(model.has_encoder()),
+      most_rows_(limits.rows),
+      most_tokens_(limits.tokens),
+      programs_(model, executor_),
+      cache_(*executor_) {
+  const Context& context = executor_->context();
+  const int64_t rows = std::max(most_rows_, max_candidates);  // A request with more beams than the limit runs alone.
+  for (int i = 0; i <= limits.steps_ahead; ++i) {
+    const Buffer records = Buffer::pinned(context.device(), rows * sizeof(SearchRecord));
+    flights_.push_back({{}, records, {records.data(), i32, {rows, words_of<SearchRecord>}}, Marker(context)});
+  }
+}
+
+void Batch::withdraw(Request& request) {
+  request.withdrawn = true;
+  has_withdrawals_ = true;
+}
+
+void Batch::end(Request& request, std::string error) {
+  if (std::exchange(request.over, true)) return;
+  request.error = std::move(error);
+  events_.push_back({&request});
+}
+
+/// If `work` fails, so do `requests`.
+template <class Requests, class Work>
+void Batch::attempt(const Requests& requests, const Work& work) {
+  try {
+    work();
+  } catch (const std::exception& failure) {
+    for (const auto& item : requests) end(*item.request, failure.what());
+  }
+}
+
+/// Ends the requests that were withdrawn or can never fit, and frees the state of those that take no more steps.
+void Batch::sweep() {
+  const bool has_news = has_withdrawals_.exchange(false) || !arrived_.empty();
+  const auto cancel = [&](Request& request) {
+    if (request.withdrawn && !request.over) request.hypotheses.cancel(), end(request);
+  };
+
+  for (const auto& request : arrived_) {
+    attempt(std::array{Step{request}}, [&] { cache_.require_room_for(*request); });
+    waiting_.push_back(request);
+  }
+  arrived_.clear();
+  if (has_news) {
+    for (const auto& request : waiting_) cancel(*request);
+    if (std::erase_if(waiting_, [](const auto& request) { return request->over; })) full_ = false;
+  }
+
+  std::erase_if(running_, [&](const Running& running) {
+    cancel(*running.request);
+    if (!running.request->over && running.steps < running.request->opening().limit) return false;
+    cache_.release(running.lease);
+    full_ = false;
+    return true;
+  });
+}
+
+void Batch::admit() {
+  int64_t rows = 0, tokens = 0;
+  for (const Running& running : running_) rows += running.request->beams();
+  // A pass over prompts costs about as much for one as for many, so a busy batch lets room build up.
+  if (rows > most_rows_ - most_rows_ / 8) return;
+
+  const size_t before = running_.size();
+  for (; !waiting_.empty() && !full_; waiting_.pop_front()) {
+    const std::shared_ptr<Request>& request = waiting_.front();
+    const int64_t own_tokens = has_encoder_ ? std::ssize(request->opening().source) : request->prefilled();
+    if (!running_.empty() && rows + request->beams() > most_rows_) break;
+    if (tokens > 0 && tokens + own_tokens > most_tokens_) break;
+    attempt(std::array{Step{request}}, [&] {
+      // The estimate of the arena is on the safe side, and must not keep out a request that has nothing to wait for.
+      std::optional<Lease> lease =
+          cache_.admit(*request, programs_.arena_bytes(rows + request->beams(), tokens + own_tokens));
+      if (!lease && running_.empty()) lease = cache_.admit(*request, 0);
+      require(lease || !running_.empty(), "there is no longer room for this request's cache");
+      full_ = !lease;
+      if (lease) running_.push_back({request, std::move(*lease)});
+    });
+    if (full_) break;
+    if (!request->over) rows += request->beams(), tokens += own_tokens;
+  }
+  const std::span joining = std::span(running_).subspan(before);
+  if (!joining.empty()) attempt(joining, [&] { start(joining); });
+}
+
+void Batch::start(std::span<Running> joining) {
+  PrefillInputs prefill;
+  CellWrites writes;
+  for (auto& [request, lease, steps] : joining) {
+    const Opening& opening = request->opening();
+    const auto ids = has_encoder_ ? std::span(opening.source) : std::span(opening.prompt).first(request->prefilled());
+    prefill.ids.insert(prefill.ids.end(), ids.begin(), ids.end());
+    prefill.lengths.push_back(std::ssize(ids));
+    for (int i = 0; i < std::ssize(ids); ++i)
+      prefill.targets.push_back(has_encoder_ ? lease.source + i : cache_.take_slot(lease));
+    request->write_cells(lease.cells, std::span(prefill.targets).last(request->prefilled()), writes);
+  }
+  cache_.grow();
+  programs_.write(writes);
+  programs_.prefill(prefill);
+}
+
+void Batch::launch_step() {
+  Flight& flight = flights_[queued_ % flights_.size()];
+  flight.steps.clear();
+  inputs_.clear();
+  for (auto& [request, lease, steps] : running_) {
+    if (request->over) continue;
+    const int first_row = std::ssize(inputs_.places), position = request->prefilled() + steps;
+    const SearchRequest& search = inputs_.requests.emplace_back(request->step(lease.cells, steps, first_row));
+    inputs_.beams.push_back(search.beams);
+    inputs_.sources.push_back({lease.source, lease.source + static_cast<int32_t>(request->opening().source.size())});
+    for (int beam = 0; beam < search.beams; ++beam) {
+      const int32_t list = request->list(lease.cells, steps, beam);
+      inputs_.places.push_back({list, position, cache_.take_slot(lease)});
+      inputs_.positions.push_back(position);
+      inputs_.token_cells.push_back(list + search.history + position);
+      inputs_.row_requests.push_back(std::ssize(flight.steps));
+    }
+    flight.steps.push_back({request, steps++});
+  }
+  if (flight.steps.empty()) return;
+
+  cache_.grow();
+  flight.view.shape[0] = std::ssize(inputs_.places);
+  executor_->context().copy(programs_.step(inputs_), flight.view);
+  flight.marker.place();
+  ++queued_;
+}
+
+void Batch::read(Flight& flight) {
+  const auto* records = static_cast<const SearchRecord*>(flight.view.data);
+  for (const auto& [request, index] : flight.steps) {
+    const std::span own(records, request->beams());
+    records += own.size();
+    if (request->over) continue;
+    try {
+      request->hypotheses.extend(own, request->forces_end(index));
+    } catch (const Error& error) {
+      end(*request, error.what());
+    }
+    if (request->over || request->hypotheses.done())
+      end(*request);
+    else if (request->watched)
+      events_.push_back({request.get(), own[0].next.token});
+  }
+}
+
+std::span<const Event> Batch::advance() {
+  events_.clear();
+  {
+    const std::lock_guard lock(executor_->context());
+    cache_.forget_budget();
+    sweep();
+    admit();
+    attempt(running_, [&] { launch_step(); });
+  }
+  // Separate groups are the one case in which a step depends on what has ended.
+  const auto needs_results = [](const Running& running) { return running.request->settings().search.separate_groups; };
+  const int64_t ahead = running_.empty() || std::ranges::any_of(running_, needs_results) ? 0 : std::ssize(flights_) - 1;
+  for (; queued_ - read_ > ahead; ++read_) {
+    Flight& flight = flights_[read_ % flights_.size()];
+    attempt(flight.steps, [&] { flight.marker.wait(), read(flight); });
+  }
+  return events_;
+}
+
+}  // namespace weft::generation

@@ -1,0 +1,67 @@
+// Who drives the batch, and who is woken.
+#include "weft/tasks/generation/scheduler.h"
+
+namespace weft::generation {
+
+/// The events of one call that it has not yet heard, under the scheduler's mutex.
+struct Inbox {
+  std::vector<Event> events;
+  std::condition_variable wake;
+};
+
+void Scheduler::drive(std::unique_lock<std::mutex>& lock) {
+  for (auto& request : arrived_) batch_.add(std::move(request));
+  arrived_.clear();
+  driven_ = true;
+  lock.unlock();
+  const std::span<const Event> events = batch_.advance();
+  lock.lock();
+  driven_ = false;
+  for (const Event& event : events) {
+    event.request->inbox->events.push_back(event);
+    event.request->inbox->wake.notify_one();
+  }
+}
+
+/// A sleeper that has events is about to wake, and hands over in its turn.
+void Scheduler::hand_over() {
+  if (!driven_ && !sleepers_.empty()) sleepers_.front()->wake.notify_one();
+}
+
+void Scheduler::run(std::span<const std::shared_ptr<Request>> requests, const std::stop_token& cancel,
+                    const std::function<void(const Event&)>& listen) {
+  const auto withdraw_all = [&] {
+    for (const auto& request : requests) withdraw(*request);
+  };
+  const std::stop_callback on_cancel(cancel, withdraw_all);
+  Inbox inbox;
+  for (const auto& request : requests) request->inbox = &inbox;
+  std::vector<Event> events;
+  std::exception_ptr failure;
+
+  std::unique_lock lock(mutex_);
+  arrived_.insert(arrived_.end(), requests.begin(), requests.end());
+  for (size_t open = requests.size(); open > 0; lock.lock()) {
+    const auto entry = sleepers_.insert(sleepers_.end(), &inbox);
+    inbox.wake.wait(lock, [&] { return !driven_ || !inbox.events.empty(); });
+    sleepers_.erase(entry);
+    while (inbox.events.empty()) drive(lock);
+    events.swap(inbox.events);
+    hand_over();
+    lock.unlock();
+
+    for (const Event& event : events) {
+      open -= !event.token;
+      try {
+        if (!failure) listen(event);
+      } catch (...) {
+        failure = std::current_exception();
+        withdraw_all();
+      }
+    }
+    events.clear();
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace weft::generation
