@@ -37,6 +37,15 @@ void File::write(std::string_view bytes) const {
   }
 }
 
+void File::read_at(int64_t offset, std::span<std::byte> bytes) const {
+  for (size_t done = 0; done < bytes.size();) {
+    const ssize_t count = pread(descriptor_, bytes.data() + done, bytes.size() - done, offset + done);
+    check(count >= 0 || errno == EINTR, "read");
+    require(count != 0, "{}: is cut short", path_);
+    if (count > 0) done += count;
+  }
+}
+
 void File::check(bool succeeded, std::string_view verb) const {
   if (!succeeded) fail("{}: cannot {}: {}", path_, verb, std::generic_category().message(errno));
 }

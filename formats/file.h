@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <span>
 #include <string_view>
 
 namespace weft {
@@ -20,6 +21,8 @@ class File {
   int descriptor() const { return descriptor_; }
   int64_t size() const;
   void write(std::string_view bytes) const;
+  /// Fills all of `bytes`. Any number of threads may call it.
+  void read_at(int64_t offset, std::span<std::byte> bytes) const;
 
   /// Throws "PATH: cannot VERB: CAUSE" unless the system call just made has `succeeded`.
   void check(bool succeeded, std::string_view verb) const;

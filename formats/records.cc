@@ -4,12 +4,13 @@
 #include <utf8proc.h>
 
 #include <algorithm>
-#include <array>
+#include <utility>
 
 #include "weft/formats/ascii.h"
-#include "weft/formats/json.h"
 #include "weft/formats/line_reader.h"
+#include "weft/formats/record_fields.h"
 #include "weft/formats/table.h"
+#include "weft/runtime/require.h"
 
 namespace weft {
 namespace {
@@ -17,61 +18,20 @@ namespace {
 namespace fs = std::filesystem;
 using State = RowSplitter::State;
 
-constexpr std::array<std::string_view, 5> field_names = {"text", "text_pair", "target", "image", "ids"};
 constexpr int max_title_lines = 20;
 
-/// The field that a column or key stands for, however it is written: " Text Pair" is text_pair. Empty if none.
-std::string field_name(std::string_view written) {
-  std::string name = ascii_lower(trim(written));
-  std::ranges::replace_if(
-      name, [](char c) { return c == ' ' || c == '-'; }, '_');
-  return std::ranges::count(field_names, name) ? name : "";
-}
-
-bool is_input(std::string_view name) { return name == "text" || name == "image" || name == "ids"; }
 bool is_blank(std::string_view text) { return trim(text).empty(); }
 bool is_table(std::optional<RecordFormat> format) { return format == RecordFormat::csv || format == RecordFormat::tsv; }
-
-void require_utf8(std::string_view text) {
-  const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
-  for (int64_t at = 0, length = 0; at < std::ssize(text); at += length) {
-    utf8proc_int32_t character = 0;
-    length = bytes[at] < 0x80 ? 1 : utf8proc_iterate(bytes + at, std::ssize(text) - at, &character);
-    require(length > 0, "byte {} ({:#04x}) is not valid UTF-8; save the file as UTF-8", at + 1, bytes[at]);
-  }
-}
-
-std::optional<RecordFormat> format_by_extension(const fs::path& path) {
-  const std::string extension = ascii_lower(path.extension().native());
-  if (extension.empty()) return std::nullopt;
-  if (extension == ".jsonl" || extension == ".ndjson" || extension == ".json") return RecordFormat::jsonl;
-  return extension == ".csv" ? RecordFormat::csv : extension == ".tsv" ? RecordFormat::tsv : RecordFormat::text;
-}
-
-/// The fields of a JSON line, under their proper names.
-Json json_fields(std::string_view line) {
-  Json object = parse_json(line), fields = Json::object();
-  if (!object.is_object()) fail("expected one JSON object on each line, but found {}", excerpt(object));
-  for (const auto& entry : object.items())
-    if (const std::string name = field_name(entry.key()); !name.empty())
-      require(fields.emplace(name, std::move(entry.value())).second, "'{}' is given twice", name);
-  return fields;
-}
-
-bool is_json_record(std::string_view line) try {
-  return trim(line).starts_with('{') && !json_fields(line).empty();
-} catch (const Error&) {
-  return false;
-}
 
 }  // namespace
 
 /// Takes one line at a time, and so can stop wherever the input does.
 class RecordReader::Parser {
  public:
-  Parser(const fs::path& path, std::optional<RecordFormat> format)
+  Parser(const fs::path& path, std::optional<RecordFormat> format, RecordSchema schema)
       : lines_(path, is_table(format)),
-        folder_(path.native().starts_with("/dev/fd/") || path == "/dev/stdin" ? "" : path.parent_path()),
+        fields_(std::move(schema),
+                path.native().starts_with("/dev/fd/") || path == "/dev/stdin" ? "" : path.parent_path()),
         format_(format) {}
 
   const std::string& name() const { return lines_.name(); }
@@ -96,7 +56,7 @@ class RecordReader::Parser {
 
  private:
   void consume(Line line) {
-    if (!format_) format_ = is_json_record(line.text) ? RecordFormat::jsonl : RecordFormat::text;
+    if (!format_) format_ = fields_.is_json_record(line.text) ? RecordFormat::jsonl : RecordFormat::text;
     if (format_ == RecordFormat::text) {
       emit(line.number, [&](Record& record) {
         require_utf8(line.text);
@@ -110,7 +70,7 @@ class RecordReader::Parser {
       require(std::exchange(saw_json_, true) || (text != "{" && !text.starts_with('[')),
               "{}:{}: expected JSON Lines, one object on each line; `jq -c '.[]'` makes them of a list", name(),
               line.number);
-      emit(line.number, [&](Record& record) { fill(record, json_fields(line.text)); });
+      emit(line.number, [&](Record& record) { fields_.read_json(line.text, record); });
     } else if (columns_.empty()) {
       seek_header(line);
     } else {
@@ -128,15 +88,6 @@ class RecordReader::Parser {
     }
   }
 
-  void fill(Record& record, const Json& fields) const {
-    record.text = optional_field<std::string>(fields, "text");
-    record.text_pair = optional_field<std::string>(fields, "text_pair");
-    record.target = optional_field<std::string>(fields, "target");
-    record.ids = optional_field<std::vector<int32_t>>(fields, "ids");
-    if (const auto image = optional_field<std::string>(fields, "image")) record.image = folder_ / *image;
-    require(record.text || record.image || record.ids, "the record has no 'text', 'image' or 'ids'");
-  }
-
   /// The header is the first line that names an input, and its delimiter is the one under which it does.
   void seek_header(const Line& line) {
     for (const char delimiter : std::string_view(format_ == RecordFormat::csv ? ",;\t|" : "\t,;|")) {
@@ -147,11 +98,8 @@ class RecordReader::Parser {
       needed_cells_ = cells.rend() - std::find_if_not(cells.rbegin(), cells.rend(), is_blank);
       padded_ = cells.size() > 1 &&
                 std::all_of(cells.begin() + 1, cells.end(), [](auto& cell) { return cell.starts_with(' '); });
-      std::ranges::transform(cells, cells.begin(), field_name);
-      if (std::ranges::none_of(cells, is_input)) continue;
-      for (const std::string_view field : field_names)
-        require(std::ranges::count(cells, field) <= 1, "{}:{}: two columns are named '{}'", name(), line.number, field);
-      columns_ = std::move(cells);
+      columns_ = within(fmt::format("{}:{}", name(), line.number), [&] { return fields_.columns(cells); });
+      if (columns_.empty()) continue;
       delimiter_ = delimiter;
       return;
     }
@@ -160,7 +108,7 @@ class RecordReader::Parser {
   }
 
   [[noreturn]] void fail_without_header() const {
-    fail("{}: the table has no header that names a column 'text', 'image' or 'ids'", name());
+    fail("{}: the table has no header that names a column {}", name(), fields_.inputs());
   }
 
   void continue_row(Line line) {
@@ -201,35 +149,18 @@ class RecordReader::Parser {
       require(cells.size() >= needed_cells_ && cells.size() <= columns_.size(),
               "the row has {} cells, but the header has {}{}", cells.size(), needed_cells_,
               cells.size() > columns_.size() ? "; quote a cell that holds the delimiter" : "");
-      fill(record, row_fields(cells));
+      for (size_t i = 1; padded_ && i < cells.size(); ++i) cells[i].erase(0, cells[i].find_first_not_of(' '));
+      fields_.read_row(columns_, cells, record);
     });
   }
 
-  /// A table cannot leave a field out, so an empty cell does: all but a target, and a text that is the only input.
-  Json row_fields(std::vector<std::string>& cells) const {
-    Json fields = Json::object();
-    for (size_t i = 0; i < cells.size(); ++i) {
-      const std::string& column = columns_[i];
-      if (padded_ && i > 0) cells[i].erase(0, cells[i].find_first_not_of(' '));
-      if (column == "text" || column == "target" || (column == "text_pair" && !cells[i].empty())) {
-        fields[column] = std::move(cells[i]);
-      } else if (column == "image" && !is_blank(cells[i])) {
-        fields[column] = trim(cells[i]);
-      } else if (column == "ids" && !is_blank(cells[i])) {
-        fields[column] = within("ids must be a list such as [1, 2]", [&] { return parse_json(cells[i]); });
-      }
-    }
-    if ((fields.contains("image") || fields.contains("ids")) && fields.value("text", "?").empty()) fields.erase("text");
-    return fields;
-  }
-
   LineReader lines_;
-  fs::path folder_;
+  RecordFields fields_;
   std::optional<RecordFormat> format_;
   std::optional<Record> record_;
   bool saw_json_ = false, saw_title_ = false;
 
-  std::vector<std::string> columns_;  // The field of each, or "".
+  std::vector<std::string> columns_;  // The member of each, or "".
   size_t needed_cells_ = 0;
   char delimiter_ = ',';
   bool padded_ = false;  // Whether the header has a space after each delimiter, as the rows then do.
@@ -238,6 +169,22 @@ class RecordReader::Parser {
   size_t row_bytes_ = 0;
 };
 
+void require_utf8(std::string_view text) {
+  const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+  for (int64_t at = 0, length = 0; at < std::ssize(text); at += length) {
+    utf8proc_int32_t character = 0;
+    length = bytes[at] < 0x80 ? 1 : utf8proc_iterate(bytes + at, std::ssize(text) - at, &character);
+    require(length > 0, "byte {} ({:#04x}) is not valid UTF-8; save the file as UTF-8", at + 1, bytes[at]);
+  }
+}
+
+std::optional<RecordFormat> format_by_extension(const fs::path& path) {
+  const std::string extension = ascii_lower(path.extension().native());
+  if (extension.empty()) return std::nullopt;
+  if (extension == ".jsonl" || extension == ".ndjson" || extension == ".json") return RecordFormat::jsonl;
+  return extension == ".csv" ? RecordFormat::csv : extension == ".tsv" ? RecordFormat::tsv : RecordFormat::text;
+}
+
 RecordFormat parse_record_format(std::string_view name) {
   if (name == "text") return RecordFormat::text;
   if (name == "jsonl") return RecordFormat::jsonl;
@@ -245,8 +192,8 @@ RecordFormat parse_record_format(std::string_view name) {
   return name == "csv" ? RecordFormat::csv : RecordFormat::tsv;
 }
 
-RecordReader::RecordReader(const fs::path& path, std::optional<RecordFormat> format)
-    : parser_(std::make_unique<Parser>(path, format ? format : format_by_extension(path))) {}
+RecordReader::RecordReader(const fs::path& path, std::optional<RecordFormat> format, RecordSchema schema)
+    : parser_(std::make_unique<Parser>(path, format ? format : format_by_extension(path), std::move(schema))) {}
 
 RecordReader::~RecordReader() = default;
 

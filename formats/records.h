@@ -11,24 +11,47 @@
 
 namespace weft {
 
-/// One input. Unless it has an `error`, it has `text`, `image` or `ids`.
+/// One input. Unless it has an `error`, it has `text`, `image`, `ids` or `words`.
 struct Record {
   int64_t line = 0;  ///< Where it starts, counted from 1.
   std::optional<std::string> text, text_pair, target;
   std::optional<std::filesystem::path> image;  ///< A relative path is already joined to the file's folder.
   std::optional<std::vector<int32_t>> ids;
   std::string error;  ///< "FILE:LINE: CAUSE" for a record that could not be read. Later ones still can be.
+
+  // Only training asks for these. A label that is a number is held as its text.
+  std::optional<std::vector<int32_t>> target_ids;
+  std::optional<std::string> label;
+  std::vector<std::string> words, labels, negatives;
 };
+
+/// Which members of a Record are read, and from which keys or columns.
+struct RecordSchema {
+  struct Field {
+    std::string member;
+    std::vector<std::string> names = {member};  ///< The first that a record has is used.
+    bool required = false;
+  };
+
+  std::vector<Field> fields = {{"text"}, {"text_pair"}, {"target"}, {"image"}, {"ids"}};
+  std::string advice;  ///< Ends the message about a field that is missing.
+};
+
+/// Throws with the place of the first byte that is not UTF-8.
+void require_utf8(std::string_view text);
 
 enum class RecordFormat { text, jsonl, csv, tsv };
 
 RecordFormat parse_record_format(std::string_view name);
+/// Nothing if `path` has no extension.
+std::optional<RecordFormat> format_by_extension(const std::filesystem::path& path);
 
 class RecordReader {
  public:
   /// "-" is standard input. With no `format`, the extension decides (.jsonl, .ndjson, .json, .csv, .tsv); any other
   /// is text. Input with no extension is JSON Lines if its first line is a JSON record, and else text.
-  explicit RecordReader(const std::filesystem::path& path, std::optional<RecordFormat> format = {});
+  explicit RecordReader(const std::filesystem::path& path, std::optional<RecordFormat> format = {},
+                        RecordSchema schema = {});
   ~RecordReader();
 
   /// The next record, or nothing at the end. It waits for no input beyond that record. Throws if the whole file is
