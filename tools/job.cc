@@ -55,7 +55,7 @@ class Job {
       require_usage(documents.size() == 1 && documents[0].IsMap(), "{}: a job is one map of keys to values", path);
       root_ = documents[0];
     } catch (const YAML::Exception& error) {
-      throw UsageError(fmt::format("{}:{}: {}", path, error.mark.line + 1, error.msg));
+      throw UsageError(fmt::format("{}:{}: not valid YAML: {}", path, error.mark.line + 1, error.msg));
     }
   }
 
@@ -102,7 +102,7 @@ class Job {
     for (auto& command : make_commands())
       if (command->name != "run") commands[command->name] = std::move(command);
     const YAML::Node node = root_["command"];
-    require_usage(node.IsDefined(), "{}: 'command' is missing; it is one of {}", path_,
+    require_usage(node.IsDefined() && !node.IsNull(), "{}: 'command' is missing; it is one of {}", path_,
                   fmt::join(keys_of(commands), ", "));
     at(node, [&] {
       require(commands.contains(scalar(node)), "a job cannot run '{}'{}", scalar(node),
