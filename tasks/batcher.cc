@@ -154,7 +154,8 @@ void Batcher::launch(Lock& lock, Flight& flight) {
 }
 
 void Batcher::enqueue(Flight& flight) {
-  for (auto* values : {&ids_, &type_ids_, &lengths_, &target_ids_, &target_lengths_, &skipped_}) values->clear();
+  for (auto* values : {&ids_, &type_ids_, &lengths_, &target_ids_, &target_lengths_, &skipped_, &padding_})
+    values->clear();
   const Context& context = pass_.context();
   const int64_t count = std::ssize(flight.tickets);
   PackedBatch batch;
@@ -172,6 +173,7 @@ void Batcher::enqueue(Flight& flight) {
       type_ids_.resize(ids_.size());
       lengths_.push_back(std::ssize(example.encoding.ids));
       skipped_.push_back(example.skipped);
+      padding_.push_back(example.padding);
       append(target_ids_, example.target_ids);
       if (!example.target_ids.empty()) target_lengths_.push_back(std::ssize(example.target_ids));
     }
@@ -179,7 +181,7 @@ void Batcher::enqueue(Flight& flight) {
   }
 
   const std::lock_guard lock(context);
-  const TensorView output = pass_.launch(batch, skipped_);
+  const TensorView output = pass_.launch(batch, {skipped_, padding_});
   if (flight.landing.size() < output.bytes())
     flight.landing = Buffer::pinned(context.device(), std::bit_ceil(output.bytes()));
   context.copy(output, {flight.landing.data(), output.dtype, output.shape});

@@ -15,8 +15,8 @@ namespace weft {
 struct Example : Outcome {
   Encoding encoding;
   std::vector<int32_t> target_ids;
-  Tensor pixels;        ///< [1, channels, height, width], on the host. Dropped once it has run.
-  int32_t skipped = 0;  ///< Leading tokens that pooling leaves out.
+  Tensor pixels;                     ///< [1, channels, height, width], on the host. Dropped once it has run.
+  int32_t skipped = 0, padding = 0;  ///< Its Margins.
 
   std::vector<float> values;  ///< Its rows of the pass's output.
 };
@@ -75,7 +75,7 @@ class Batcher {
   // These belong to the thread whose turn it is.
   std::vector<Flight> flights_;  // A ring.
   size_t launched_ = 0, collected_ = 0;
-  std::vector<int32_t> ids_, type_ids_, lengths_, target_ids_, target_lengths_, skipped_;
+  std::vector<int32_t> ids_, type_ids_, lengths_, target_ids_, target_lengths_, skipped_, padding_;
   std::vector<float> pixels_;
 };
 

@@ -1,7 +1,7 @@
 // Tensors in and tensors out: padded as transformers has them, or packed and on the device.
 #include <algorithm>
 
-#include "weft/runtime/require.h"
+#include "weft/formats/json.h"
 #include "weft/runtime/spelling.h"
 #include "weft/tasks/loaded_model.h"
 #include "weft/tasks/model.h"
@@ -31,21 +31,30 @@ class PaddedRows {
       : inputs_(inputs), shape_(inputs.at(ids_name).shape) {
     require(shape_.rank() == 2 && shape_[1] > 0, "{} has shape {}, but should be [batch, length]", ids_name, shape_);
     ids_ = beside(ids_name);
+    starts_.assign(count(), 0);
     lengths_.assign(count(), columns());
     if (!inputs.contains(mask_name)) return;
     const std::vector<float> mask = read<float>(mask_name);
     for (int64_t row = 0; row < count(); ++row) {
       const std::span flags = std::span(mask).subspan(row * columns(), columns());
-      lengths_[row] = std::ranges::find_if(flags, [](float flag) { return flag != 1; }) - flags.begin();
-      require(std::ranges::count(flags, 0) == columns() - lengths_[row],
-              "{}: row {} is not ones followed by zeros; pad on the right", mask_name, row);
+      const auto begin = std::ranges::find(flags, 1);
+      starts_[row] = begin - flags.begin();
+      lengths_[row] = std::find(begin, flags.end(), 0) - begin;
+      require(lengths_[row] > 0 && std::ranges::count(flags, 1) == lengths_[row] &&
+                  std::ranges::count(flags, 0) == columns() - lengths_[row],
+              "{}: row {} must be one run of ones, with only zeros around it", mask_name, row);
     }
   }
 
   int64_t count() const { return shape_[0]; }
   int64_t columns() const { return shape_[1]; }
-  int64_t length(int64_t row) const { return lengths_[row]; }
+  int32_t start(int64_t row) const { return starts_[row]; }
+  bool has_left_padding() const { return std::ranges::count(starts_, 0) != count(); }
   std::vector<int32_t> ids(int64_t row) const { return kept(ids_, row); }
+
+  bool is_left_padded_with(int32_t id, int64_t row) const {
+    return std::ranges::count(std::span(ids_).subspan(row * columns(), starts_[row]), id) == starts_[row];
+  }
 
   /// The integers of another input of the same shape; none if it is absent.
   std::vector<int32_t> beside(const std::string& name) const {
@@ -56,7 +65,7 @@ class PaddedRows {
 
   std::vector<int32_t> kept(const std::vector<int32_t>& values, int64_t row) const {
     if (values.empty()) return {};
-    const auto begin = values.begin() + row * columns();
+    const auto begin = values.begin() + row * columns() + starts_[row];
     return {begin, begin + lengths_[row]};
   }
 
@@ -71,54 +80,71 @@ class PaddedRows {
   const Tensors& inputs_;
   Shape shape_;
   std::vector<int32_t> ids_;
-  std::vector<int64_t> lengths_;
+  std::vector<int32_t> starts_, lengths_;
 };
 
 // An example for each row of the batch, and how many positions the rows have with their padding.
 struct Forwarded {
   std::vector<Example> examples;
-  int64_t positions;
+  int64_t positions, width;
 };
 
-Forwarded forward_images(Batcher& batcher, const Facts& facts, const Tensor& given) {
+Forwarded forward_images(LoadedModel& model, const Tensor& given) {
+  Batcher& batcher = model.batcher(default_output(model.facts()));
   const Tensor pixels = given.to(Device::cpu());
-  validate({.pixels = pixels}, facts);
+  validate({.pixels = pixels}, model.facts());
   return {
       batcher.run(pixels.shape[0], [&](int64_t i, Example& example) { example.pixels = pixels.slice(0, i, i + 1); }),
-      batcher.pass().tokens({.sequences = 1})};
+      batcher.pass().tokens({.sequences = 1}), batcher.pass().width()};
 }
 
-Forwarded forward_tokens(Batcher& batcher, const Facts& facts, const Tensors& inputs) {
+// As in transformers, padding on the left takes up positions, except in a model that counts them past its pad id.
+void check_left_padding(const Network& network, const PaddedRows& source) {
+  const Facts& facts = network.facts();
+  require(facts.structure != Structure::encoder_decoder && facts.head != Head::sequence_classifier,
+          "attention_mask: a {} needs its padding on the right", facts.architecture);
+  require(source.columns() <= facts.max_positions.value_or(source.columns()),
+          "with their padding, the rows have {} positions, but the model has {}", source.columns(),
+          facts.max_positions.value_or(0));
+  if (const auto pad = optional_field<int32_t>(network.config(), "pad_token_id"))
+    for (int64_t row = 0; row < source.count(); ++row)
+      require(source.is_left_padded_with(*pad, row), "input_ids: row {} must be padded with the model's pad id, {}",
+              row, *pad);
+}
+
+Forwarded forward_tokens(LoadedModel& model, const Tensors& inputs) {
+  const Facts& facts = model.facts();
   const PaddedRows source(inputs, "input_ids", "attention_mask");
+  const Padding padding = source.has_left_padding() ? Padding::left : Padding::none;
+  if (padding == Padding::left) check_left_padding(model.network(), source);
   const std::vector<int32_t> type_ids = source.beside("token_type_ids");
   std::optional<PaddedRows> target;
   if (inputs.contains("decoder_input_ids")) {
     target.emplace(inputs, "decoder_input_ids", "decoder_attention_mask");
     require(target->count() == source.count(), "decoder_input_ids has {} rows, but input_ids has {}", target->count(),
             source.count());
+    require(!target->has_left_padding(), "decoder_attention_mask: a target needs its padding on the right");
   } else if (facts.structure == Structure::encoder_decoder) {
     require(facts.shifted_source_start && !inputs.contains("decoder_attention_mask"),
             "the input 'decoder_input_ids' is missing");
   }
   const auto prepare = [&](size_t row, Example& example) {
     example.encoding = {.ids = source.ids(row), .type_ids = source.kept(type_ids, row)};
-    if (!target) return;
-    example.target_ids = target->ids(row);
-    require(!example.target_ids.empty(), "the target has no tokens");
+    example.padding = source.start(row);
+    if (target) example.target_ids = target->ids(row);
   };
-  return {batcher.run(source.count(), prepare), target ? target->columns() : source.columns()};
+  Batcher& batcher = model.batcher(default_output(facts), padding);
+  return {batcher.run(source.count(), prepare), target ? target->columns() : source.columns(), batcher.pass().width()};
 }
 
 }  // namespace
 
 Tensors Model::forward(const Tensors& inputs) const {
   require_known_names(inputs, facts());
-  const ModelOutput output = default_output(facts());
-  Batcher& batcher = loaded_->batcher(output);
-  auto [examples, positions] = facts().image ? forward_images(batcher, facts(), inputs.at("pixel_values"))
-                                             : forward_tokens(batcher, facts(), inputs);
+  auto [examples, positions, width] =
+      facts().image ? forward_images(*loaded_, inputs.at("pixel_values")) : forward_tokens(*loaded_, inputs);
 
-  Shape shape{std::ssize(examples), positions, batcher.pass().width()};
+  Shape shape{std::ssize(examples), positions, width};
   if (facts().head == Head::sequence_classifier || facts().head == Head::image_classifier)
     shape.erase(shape.begin() + 1);
   const Tensor padded(f32, shape);
@@ -126,9 +152,10 @@ Tensors Model::forward(const Tensors& inputs) const {
     const Example example = std::move(examples[row]);
     require(example.error.empty(), "row {}: {}", row, example.error);
     const std::span values = padded.slice(0, row, row + 1).span<float>();
-    std::fill(std::ranges::copy(example.values, values.begin()).out, values.end(), 0.0f);
+    std::ranges::fill(values, 0.0f);
+    std::ranges::copy(example.values, values.begin() + example.padding * width);
   }
-  return {{output == ModelOutput::logits ? "logits" : "last_hidden_state", padded}};
+  return {{facts().head == Head::none ? "last_hidden_state" : "logits", padded}};
 }
 
 void Model::launch(const PackedBatch& batch, ModelOutput output, const TensorView& into) const {

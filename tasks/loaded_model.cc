@@ -99,19 +99,22 @@ ScoreFunction LoadedModel::score_function() {
   return score_function_.get([&] { return within(name_, [&] { return checkpoint_score_function(*this); }); });
 }
 
-Batcher& LoadedModel::batcher(std::string_view key, const Pass::Readout& readout) {
+Batcher& LoadedModel::batcher(std::string_view key, const Pass::Readout& readout, Padding padding) {
   require(members_.size() == 1, "{}: an ensemble can only generate and score", name_);
   std::unique_lock lock(batchers_mutex_);
-  Lazy<Batcher>& batcher = batchers_[std::string(key)];
+  Lazy<Batcher>& batcher = batchers_[{std::string(key), padding}];
   lock.unlock();
-  return batcher.get([&] { return Batcher(Pass(network(), dtype_, executor_, readout), facts(), batch_tokens_); });
+  return batcher.get(
+      [&] { return Batcher(Pass(network(), dtype_, executor_, readout, padding), facts(), batch_tokens_); });
 }
 
-Batcher& LoadedModel::batcher(ModelOutput output) {
+Batcher& LoadedModel::batcher(ModelOutput output, Padding padding) {
   if (output == ModelOutput::hidden_states)
-    return batcher("hidden", [](const NetworkOutputs& outputs, const Sequences&) { return outputs.hidden; });
+    return batcher(
+        "hidden", [](const NetworkOutputs& outputs, const Sequences&) { return outputs.hidden; }, padding);
   require(facts().head != Head::none, "{} has no head, and so no logits", name_);
-  return batcher("logits", [](const NetworkOutputs& outputs, const Sequences&) { return cast(outputs.logits, f32); });
+  return batcher(
+      "logits", [](const NetworkOutputs& outputs, const Sequences&) { return cast(outputs.logits, f32); }, padding);
 }
 
 }  // namespace weft

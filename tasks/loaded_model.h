@@ -38,9 +38,9 @@ class LoadedModel {
   Generator& generator();
 
   /// The queue of the pass that `key` names. `readout` is used if that pass is new.
-  Batcher& batcher(std::string_view key, const Pass::Readout& readout);
+  Batcher& batcher(std::string_view key, const Pass::Readout& readout, Padding padding = Padding::none);
   /// Logits are f32; hidden states are of the compute type.
-  Batcher& batcher(ModelOutput output);
+  Batcher& batcher(ModelOutput output, Padding padding = Padding::none);
 
  private:
   std::string name_;
@@ -55,7 +55,7 @@ class LoadedModel {
   Lazy<ImageProcessor> image_processor_;
   Lazy<ScoreFunction> score_function_;
   std::mutex batchers_mutex_;
-  std::map<std::string, Lazy<Batcher>, std::less<>> batchers_;
+  std::map<std::pair<std::string, Padding>, Lazy<Batcher>> batchers_;
 };
 
 }  // namespace weft

@@ -47,7 +47,7 @@ class Model {
   bool has_tokenizer() const;
 
   /// Takes transformers' `input_ids`, `attention_mask`, `token_type_ids`, `decoder_input_ids`, `decoder_attention_mask`
-  /// and `pixel_values`, padded on the right. Returns f32 `logits`, or `last_hidden_state` if there is no head, with
+  /// and `pixel_values`. Returns f32 `logits`, or `last_hidden_state` if there is no head, with
   /// zeros at masked positions.
   Tensors forward(const Tensors& inputs) const;
 

@@ -74,8 +74,9 @@ Extent extent_of(const PackedBatch& batch) {
           .target_tokens = std::ssize(batch.target_ids)};
 }
 
-Pass::Pass(const Network& network, DType dtype, std::shared_ptr<Executor> executor, const Readout& readout)
-    : program_(compile(build(Graph(), network, dtype, readout), std::move(executor))) {}
+Pass::Pass(const Network& network, DType dtype, std::shared_ptr<Executor> executor, const Readout& readout,
+           Padding padding)
+    : padding_(padding), program_(compile(build(Graph(), network, dtype, readout), std::move(executor))) {}
 
 Graph& Pass::build(Graph&& graph, const Network& network, DType dtype, const Readout& readout) {
   const Facts& facts = network.facts();
@@ -84,6 +85,7 @@ Graph& Pass::build(Graph&& graph, const Network& network, DType dtype, const Rea
     inputs.pixels = graph.input("pixels", f32, {symbol("sequences"), size->channels, size->height, size->width});
   else
     inputs.source = add_stream(graph, "");
+  if (padding_ == Padding::left) inputs.source.positions = graph.input("positions", i32, {symbol("tokens")});
   reads_type_ids_ = facts.type_count > 0;
   if (reads_type_ids_) inputs.source.type_ids = graph.input("type_ids", i32, {symbol("tokens")});
   if (facts.structure == Structure::encoder_decoder) inputs.target = add_stream(graph, "target_");
@@ -105,7 +107,7 @@ Sequences Pass::skipping(const Sequences& sequences) {
   return rest;
 }
 
-TensorView Pass::launch(const PackedBatch& batch, std::span<const int32_t> skipped) {
+TensorView Pass::launch(const PackedBatch& batch, const Margins& margins) {
   feeds_.clear();
   const auto feed = [&](std::string_view name, std::span<const int32_t> values) {
     if (!values.empty()) feeds_.push_back({name, view_of(values)});
@@ -119,10 +121,16 @@ TensorView Pass::launch(const PackedBatch& batch, std::span<const int32_t> skipp
     if (batch.type_ids.empty()) zeros_.resize(batch.ids.size());
     feed("type_ids", batch.type_ids.empty() ? zeros_ : batch.type_ids);
   }
+  if (padding_ == Padding::left) {
+    positions_.clear();
+    for (size_t i = 0; i < batch.lengths.size(); ++i)
+      for (int32_t place = 0; place < batch.lengths[i]; ++place) positions_.push_back(margins.padding[i] + place);
+    feed("positions", positions_);
+  }
   if (reads_spans_) {
     spans_.clear();
     for (int32_t i = 0, begin = 0; i < std::ssize(batch.lengths); begin += batch.lengths[i++])
-      spans_.insert(spans_.end(), {begin + skipped[i], begin + batch.lengths[i]});
+      spans_.insert(spans_.end(), {begin + margins.skipped[i], begin + batch.lengths[i]});
     feeds_.push_back({"spans", view_of(spans_, {std::ssize(batch.lengths), 2})});
   }
   return program_.launch(feeds_).front();

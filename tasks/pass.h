@@ -21,20 +21,29 @@ struct Extent {
 
 Extent extent_of(const PackedBatch& batch);
 
+/// What some passes read beside a batch, for each sequence.
+struct Margins {
+  std::span<const int32_t> skipped;  ///< Leading tokens that `Pass::skipping` leaves out.
+  std::span<const int32_t> padding;  ///< Positions before its first token, under `Padding::left`.
+};
+
+enum class Padding { none, left };
+
 /// A compiled program with one output, and the knowledge of how to feed it.
 class Pass {
  public:
   /// Makes the output, [rows, width], from the network's. `source` holds the sequences of its text, if it reads any.
   using Readout = std::function<Variable(const NetworkOutputs& outputs, const Sequences& source)>;
 
-  Pass(const Network& network, DType dtype, std::shared_ptr<Executor> executor, const Readout& readout);
+  Pass(const Network& network, DType dtype, std::shared_ptr<Executor> executor, const Readout& readout,
+       Padding padding);
 
-  /// For a readout: the sequences without the leading tokens that `launch` is told to skip.
+  /// For a readout: the sequences without their skipped tokens.
   static Sequences skipping(const Sequences& sequences);
 
   /// Queues a valid batch, for a caller who holds the context's lock. The result is on the device, and lasts until the
-  /// executor's next launch. `skipped` has a count for each sequence, if the readout uses `skipping`.
-  TensorView launch(const PackedBatch& batch, std::span<const int32_t> skipped = {});
+  /// executor's next launch.
+  TensorView launch(const PackedBatch& batch, const Margins& margins = {});
 
   PlanSummary summarize(const Extent& extent);
 
@@ -49,6 +58,7 @@ class Pass {
  private:
   Graph& build(Graph&& graph, const Network& network, DType dtype, const Readout& readout);
 
+  Padding padding_;
   Type output_;
   int64_t tokens_per_image_ = 0;
   bool reads_type_ids_ = false, reads_spans_ = false;
@@ -56,7 +66,7 @@ class Pass {
 
   // Kept between launches, under the context's lock.
   std::vector<Feed> feeds_;
-  std::vector<int32_t> zeros_, spans_;
+  std::vector<int32_t> zeros_, spans_, positions_;
 };
 
 }  // namespace weft

@@ -76,11 +76,12 @@ def test_logits_of_a_padded_batch(weft, tmp_path, name, loader):
     tokenizer = hf.AutoTokenizer.from_pretrained(name)
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     assert [row["ids"] for row in weft("tokenize", name, records=records(TEXTS))] == tokenizer(TEXTS).input_ids
-    batch = dict(tokenizer(TEXTS, padding=True, return_tensors="pt"))
-    save_file(batch, tmp_path / "in")
-    weft("forward", name, "--inputs", tmp_path / "in", "--outputs", tmp_path / "out")
-    logits = loader.from_pretrained(name)(**batch).logits * batch["attention_mask"][..., None]
-    assert_close(load_file(tmp_path / "out")["logits"], logits)
+    model = loader.from_pretrained(name)
+    for side in ("right", "left"):
+        batch = dict(tokenizer(TEXTS, padding=True, padding_side=side, return_tensors="pt"))
+        save_file(batch, tmp_path / "in")
+        weft("forward", name, "--inputs", tmp_path / "in", "--outputs", tmp_path / side)
+        assert_close(load_file(tmp_path / side)["logits"], model(**batch).logits * batch["attention_mask"][..., None])
 
 
 def test_sentiment(weft):

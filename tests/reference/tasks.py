@@ -85,7 +85,7 @@ def images() -> dict[str, Any]:
 
 
 def padded_batches() -> None:
-    """Beside each checkpoint, the inputs and the masked output of one forward pass."""
+    """Beside each checkpoint, the inputs and the masked outputs of forward passes."""
     words = tokenizer()
     batch = words(TEXTS[:4], TEXTS[3::-1], padding=True, return_tensors="pt")
     source = {name: batch[name] for name in ("input_ids", "attention_mask")}
@@ -98,13 +98,17 @@ def padded_batches() -> None:
     bart = hf.BartForConditionalGeneration(hf.BartConfig(d_model=8, max_position_embeddings=64, **sizes, **special))
     save("gpt2", gpt2, words)
     save("bart", bart, words)
+    encoder = hf.BertModel.from_pretrained(OUT / "bert")
+    left = words(TEXTS[:4], padding=True, padding_side="left", return_token_type_ids=False, return_tensors="pt")
     for name, model, inputs, output in (
-        ("bert", hf.BertModel.from_pretrained(OUT / "bert"), dict(batch), "last_hidden_state"),
-        ("gpt2", gpt2, source, "logits"),
-        ("bart", bart, both, "logits"),
+        ("bert/forward", encoder, dict(batch), "last_hidden_state"),
+        ("bert/left", encoder, dict(left), "last_hidden_state"),
+        ("gpt2/forward", gpt2, source, "logits"),
+        ("gpt2/left", gpt2, dict(left), "logits"),
+        ("bart/forward", bart, both, "logits"),
     ):
         mask = inputs.get("decoder_attention_mask", inputs["attention_mask"])
-        save_file(inputs | {output: model(**inputs)[output] * mask[..., None]}, OUT / name / "forward.safetensors")
+        save_file(inputs | {output: model(**inputs)[output] * mask[..., None]}, OUT / f"{name}.safetensors")
 
 
 def main() -> None:

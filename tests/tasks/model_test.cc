@@ -180,12 +180,14 @@ TEST_P(Tasks, TaskThatTheModelLacksIsRefused) {
 }
 
 TEST_P(Tasks, ForwardTakesAndGivesPaddedTensors) {
-  for (const std::string name : {"bert", "gpt2", "bart", "vit"}) {
-    Tensors inputs = read_safetensors(tiny(name + "/forward.safetensors"));
+  for (const std::string file :
+       {"bert/forward", "bert/left", "gpt2/forward", "gpt2/left", "bart/forward", "vit/forward"}) {
+    const std::string name = file.substr(0, file.find('/'));
+    Tensors inputs = read_safetensors(tiny(file + ".safetensors"));
     const auto reference = inputs.extract(name == "bert" ? "last_hidden_state" : "logits");
     const Tensor output = load(name, {.batch_tokens = 40}).forward(inputs).at(reference.key());
-    EXPECT_EQ(output.shape, reference.mapped().shape) << name;
-    EXPECT_THAT(output.values<float>(), is_near(reference.mapped().values<float>())) << name;
+    EXPECT_EQ(output.shape, reference.mapped().shape) << file;
+    EXPECT_THAT(output.values<float>(), is_near(reference.mapped().values<float>())) << file;
   }
 }
 
@@ -195,8 +197,11 @@ TEST_P(Tasks, ForwardRefusesWhatItCannotRunExactly) {
   const auto with = [&](const std::string& name, const Tensor& tensor) {
     return [=] { model.forward({{name, tensor}, {"input_ids", row({2, 5, 3})}}); };
   };
-  EXPECT_THAT(with("attention_mask", row({0, 1, 1})), fails_with("row 0", "pad on the right"));
-  EXPECT_THAT(with("attention_mask", row({1, 0, 1})), fails_with("row 0", "pad on the right"));
+  for (const Tensor& mask : {row({1, 0, 1}), row({0, 0, 0}), row({1, 2, 1})})
+    EXPECT_THAT(with("attention_mask", mask), fails_with("row 0", "one run of ones"));
+  EXPECT_THAT(with("attention_mask", row({0, 1, 1})), fails_with("row 0", "pad id, 0"));
+  const Tensors left_padded{{"input_ids", row({0, 2, 3})}, {"attention_mask", row({0, 1, 1})}};
+  EXPECT_THAT([&] { load("classifier").forward(left_padded); }, fails_with("padding on the right"));
   EXPECT_THAT(with("attention_mask", row({1, 1})), fails_with("attention_mask has shape"));
   EXPECT_THAT(with("attention_masks", row({1, 1, 1})), fails_with("did you mean 'attention_mask'"));
   EXPECT_THAT(with("token_type_ids", row({0, 2, 0})), fails_with("type id 2"));
