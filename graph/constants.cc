@@ -1,22 +1,20 @@
 // Names each constant by how it is made, and makes it with the ops' own kernels.
 #include "weft/graph/constants.h"
 
-#include <algorithm>
-
 #include "weft/graph/plan.h"
 #include "weft/runtime/require.h"
 
 namespace weft {
 namespace {
 
-std::string recipe(Variable constant) {
+std::string recipe(Variable constant, const Weights& weights) {
   if (!constant) return "";
   if (const Tensor* values = constant.values())
     return fmt::format("{} {} {} as {}", values->data, values->dtype, fmt::join(values->strides, " "), constant.type());
   const Node* node = constant.producer();
-  if (!node) return fmt::format("'{}' as {}", constant.name(), constant.type());
+  if (!node) return fmt::format("'{}' {} as {}", constant.name(), weights.version(constant.name()), constant.type());
   std::vector<std::string> inputs;
-  std::ranges::transform(node->inputs, std::back_inserter(inputs), recipe);
+  for (const Variable input : node->inputs) inputs.push_back(recipe(input, weights));
   return fmt::format("{}({})[{}] as {}", node->op->recipe(), fmt::join(inputs, ", "),
                      constant.id() - node->outputs[0].id(), constant.type());
 }
@@ -50,7 +48,7 @@ Tensor fold(Variable constant, Executor& executor) {
 }  // namespace
 
 std::shared_ptr<const Tensor> materialize(Variable constant, Executor& executor) {
-  return executor.weights().form(recipe(constant), [&] {
+  return executor.weights().form(recipe(constant, executor.weights()), [&] {
     executor.require_room(constant.shape().resolve().elements() * size_of(constant.dtype()));
     return constant.producer() ? fold(constant, executor) : load(constant, executor);
   });

@@ -49,6 +49,18 @@ void Executor::declare_state(Variable variable) {
   state_.emplace(variable.name(), State{type, zeros(type.dtype, shape)});
 }
 
+const Tensor& Executor::state(const std::string& name) const {
+  const auto found = state_.find(name);
+  require(found != state_.end(), "there is no state named '{}'", name);
+  return found->second.tensor;
+}
+
+void Executor::drop_state(const std::string& name) {
+  context_.wait();
+  ++epoch_;
+  state_.erase(name);
+}
+
 void Executor::reserve(const std::string& symbol, int64_t count) {
   if (count <= reserved(symbol)) return;
   require_room((count - reserved(symbol)) * bytes_per(symbol));

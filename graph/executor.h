@@ -36,6 +36,13 @@ class Executor {
   const ExecutorOptions& options() const { return options_; }
   Weights& weights() { return weights_; }
 
+  /// Gives a state variable its memory, if it has none yet. Programs do so for their own.
+  void declare_state(Variable variable);
+  bool has_state(const std::string& name) const { return state_.contains(name); }
+  const Tensor& state(const std::string& name) const;
+  /// Lets go of its memory. The programs that use it can run no more.
+  void drop_state(const std::string& name);
+
   /// Grows all state whose first dimension is `symbol` to at least `count`, keeping its values. Plans are made anew
   /// after that, so grow in large steps. If it throws OutOfMemory, the old count still holds.
   void reserve(const std::string& symbol, int64_t count);
@@ -58,7 +65,6 @@ class Executor {
     Tensor tensor;
   };
 
-  void declare_state(Variable variable);
   Tensor zeros(DType dtype, const Shape& shape) const;
   void grow_arena(size_t bytes);
 

@@ -192,6 +192,13 @@ std::vector<const Node*> with_dependencies(const std::vector<const Node*>& start
   return order;
 }
 
+/// The same, by their places where that is possible. So a read of state stays ahead of the write that follows it.
+std::vector<const Node*> in_order(const std::vector<const Node*>& ends, size_t node_count) {
+  std::vector<const Node*> needed = with_dependencies(ends, node_count);
+  std::ranges::stable_sort(needed, {}, &Node::place);
+  return with_dependencies(needed, node_count);
+}
+
 }  // namespace
 
 std::vector<const Node*> Graph::schedule() const {
@@ -199,15 +206,22 @@ std::vector<const Node*> Graph::schedule() const {
   for (const Output& output : outputs_) ends.push_back(output.variable.producer());
   for (const Node& node : nodes_)
     if (!node.removed && node.writes_state()) ends.push_back(&node);
-  // In the order of their places, a read of state stays ahead of the write that follows it.
-  std::vector<const Node*> needed = with_dependencies(ends, nodes_.size());
-  std::ranges::stable_sort(needed, {}, &Node::place);
-  return with_dependencies(needed, nodes_.size());
+  return in_order(ends, nodes_.size());
 }
 
-void Graph::edit_at(const Node& node) {
-  edited_place_ = node.place;
-  scope_ = node.scope;
+std::vector<const Node*> Graph::dependencies(Variable variable) const {
+  return in_order({variable.producer()}, nodes_.size());
+}
+
+void Graph::edit_at(const Node* node) {
+  edited_place_ = node ? std::optional(node->place) : std::nullopt;
+  scope_ = node ? node->scope : "";
+}
+
+void Graph::unfreeze(Variable parameter) {
+  if (!std::exchange(parameter.record().constant, false)) return;
+  for (const Node* user : parameter.users())
+    for (const Variable output : user->outputs) unfreeze(output);
 }
 
 void Graph::replace(Variable old, Variable replacement) {

@@ -124,10 +124,14 @@ class Graph {
   const std::vector<Output>& outputs() const { return outputs_; }
   /// The nodes that an output or a write of state needs, each after those that it reads.
   std::vector<const Node*> schedule() const;
+  /// The nodes that `variable` needs, in the same order.
+  std::vector<const Node*> dependencies(Variable variable) const;
 
   // For rewrites.
-  /// Gives the nodes that are added from now on the place and scope of `node`.
-  void edit_at(const Node& node);
+  /// Gives the nodes that are added from now on the place and scope of `node`; with null, they go to the end again.
+  void edit_at(const Node* node);
+  /// Makes a parameter, and all that depends on it, no longer constant: it is about to learn.
+  void unfreeze(Variable parameter);
   /// Makes every reader of `old` read `replacement`, and removes the nodes that nothing reads any more.
   void replace(Variable old, Variable replacement);
   /// Removes the nodes that are not in the schedule.

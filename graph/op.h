@@ -18,7 +18,15 @@ enum class Layout {
   contiguous,
   rows,           ///< Each row is contiguous, and they lie one `row_stride` apart without overlap.
   repeated_rows,  ///< The same, but the stride may also be 0.
+  matrix,         ///< Rows, or the transpose of rows.
   any,
+};
+
+/// What a gradient rule is given.
+struct Backward {
+  std::span<const Variable> inputs, outputs;
+  std::span<const Variable> gradients;  ///< Of each output; absent for one that the result does not depend on.
+  std::vector<bool> wanted;             ///< For each input. What a rule adds for the others is dropped.
 };
 
 class Op {
@@ -32,11 +40,19 @@ class Op {
 
   /// The shape rule. An absent input is an empty Variable.
   virtual std::vector<Type> infer(std::span<const Variable> inputs) const = 0;
+  /// The gradient rule: ops that give the gradient of each input, in the input's type. By default there is none.
+  virtual std::vector<Variable> gradient(const Backward& backward) const;
   virtual Kernel bind(const Operands& operands) const = 0;
 
   virtual Layout accepts(int /*input*/) const { return Layout::contiguous; }
   /// The rows of its outputs start at multiples of this many elements.
   virtual int64_t row_alignment() const { return 1; }
+  /// Whether its kernel follows the row stride of its outputs, which may then be parts of a wider matrix.
+  virtual bool writes_rows() const { return false; }
+  /// For an op that only puts its inputs side by side: where in `output` this one goes. It may be made right there.
+  virtual std::optional<TensorView> part_for(int /*input*/, const TensorView& /*output*/) const { return std::nullopt; }
+  /// Whether spare rows would change its result, so that its symbols must not be rounded up to a bucket.
+  virtual bool needs_exact_sizes() const { return false; }
   /// The state input of which `output` is the next version, in the same bytes.
   virtual std::optional<int> updates(int /*output*/) const { return std::nullopt; }
   /// Whether row i of the outputs reads only row i of this input. An op with such an input reads its others whole.

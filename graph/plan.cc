@@ -1,6 +1,7 @@
 // Settles layouts, binds kernels, records lifetimes, and runs the result.
 #include "weft/graph/plan.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "weft/runtime/require.h"
@@ -25,6 +26,8 @@ bool has_layout(const TensorView& view, Layout layout) {
     case Layout::contiguous: return view.contiguous();
     case Layout::rows: return stride >= view.width();
     case Layout::repeated_rows: return stride.has_value();
+    case Layout::matrix:
+      return stride >= view.width() || (view.shape.rank() == 2 && has_layout(view.transpose(0, 1), Layout::rows));
     default: return true;
   }
 }
@@ -108,6 +111,20 @@ int Plan::in_layout(int value, Layout layout, const Node* node) {
   return value < 0 || has_layout(values_[value].view, layout) ? value : copy_of(value, node);
 }
 
+int Plan::add_output(Variable output) {
+  if (const auto early = value_of_variable_.find(output.id()); early != value_of_variable_.end()) return early->second;
+  const Op& op = *output.producer()->op;
+  const Shape shape = output.shape().resolve(capacities_);
+  if (!op.writes_rows() || output.users().size() != 1) return add_root(output.dtype(), shape, op.row_alignment());
+
+  const Node& reader = *output.users()[0];
+  const int index = std::ranges::find(reader.inputs, output) - reader.inputs.begin();
+  const TensorView whole{unplaced, output.dtype(), reader.outputs[0].shape().resolve(capacities_), context_.device()};
+  const std::optional<TensorView> part = reader.op->part_for(index, whole);
+  if (!part || !has_layout(*part, Layout::rows)) return add_root(output.dtype(), shape);
+  return add_view(value_of_variable_[reader.outputs[0].id()] = add_output(reader.outputs[0]), *part);
+}
+
 void Plan::add_node(const Node& node, const Work& work) {
   if (const auto* op = node.as<ViewOp>()) {
     const Shape shape = node.outputs[0].shape().resolve(capacities_);
@@ -125,7 +142,7 @@ void Plan::add_node(const Node& node, const Work& work) {
       outputs.push_back(std::ssize(values_));
       values_.push_back({values_[inputs[*updated]].view});
     } else {
-      outputs.push_back(add_root(output.dtype(), output.shape().resolve(capacities_), node.op->row_alignment()));
+      outputs.push_back(add_output(output));
     }
     value_of_variable_[output.id()] = outputs.back();
   }

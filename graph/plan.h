@@ -57,6 +57,7 @@ class Plan {
   int add_root(DType dtype, const Shape& shape, int64_t row_alignment = 1);
   int add_view(int ancestor, const TensorView& view);
   void add_inputs(const Work& work);
+  int add_output(Variable output);
   void add_node(const Node& node, const Work& work);
   void add_step(const Node* node, std::string name, std::vector<int> inputs, std::vector<int> outputs,
                 const std::function<Kernel(const Operands&)>& bind);

@@ -16,6 +16,7 @@ class Program::Runner {
   Runner(const Graph& original, std::shared_ptr<Executor> executor)
       : executor(std::move(executor)), graph(original), work_(find_work()), symbols_(work_) {
     const std::lock_guard lock(context());
+    weights_version_ = this->executor->weights().version();
     for (const Node* node : work_.nodes) std::ranges::for_each(node->inputs, [&](Variable input) { prepare(input); });
     std::ranges::for_each(work_.outputs, [&](Variable output) { prepare(output); });
     context().wait();
@@ -32,6 +33,7 @@ class Program::Runner {
   std::span<const TensorView> launch(std::span<const Feed> feeds) {
     symbols_.clear();
     for (const Variable input : work_.inputs) symbols_.match(input, feed_for(input, feeds).shape);
+    take_up_new_weights();
     Bucket& bucket = find_bucket();
     if (executor->options().arena == ArenaMode::poisoned)
       context().fill(executor->arena_.data(), std::byte{0xff}, executor->arena_.size());
@@ -55,6 +57,11 @@ class Program::Runner {
  private:
   static constexpr size_t most_buckets = 128;
 
+  struct Constant {
+    Variable variable;
+    std::shared_ptr<const Tensor> values;
+  };
+
   struct Bucket {
     std::vector<int64_t> capacities;
     std::unique_ptr<Plan> plan;
@@ -75,13 +82,25 @@ class Program::Runner {
 
   void prepare(Variable variable) {
     if (!variable) return;
-    if (variable.is_constant()) constants_[variable.id()] = materialize(variable, *executor);
+    if (variable.is_constant()) constants_.emplace(variable.id(), Constant{variable, materialize(variable, *executor)});
     if (variable.role() == Role::state) executor->declare_state(variable);
   }
 
+  void take_up_new_weights() {
+    if (weights_version_ == executor->weights().version()) return;
+    for (auto& [id, constant] : constants_) {
+      const auto values = materialize(constant.variable, *executor);
+      if (values == constant.values) continue;
+      context().wait();
+      buckets_.clear();
+      constant.values = values;
+    }
+    weights_version_ = executor->weights().version();
+  }
+
   TensorView memory_of(Variable variable) const {
-    if (variable.is_constant()) return *constants_.at(variable.id());
-    TensorView state = executor->state_.at(variable.name()).tensor;
+    if (variable.is_constant()) return *constants_.at(variable.id()).values;
+    TensorView state = executor->state(variable.name());
     state.shape = variable.shape().resolve(executor->reserved_);
     return state;
   }
@@ -162,9 +181,10 @@ class Program::Runner {
 
   Work work_;
   Symbols symbols_;
-  std::map<int, std::shared_ptr<const Tensor>> constants_;  // By variable.
-  std::list<Bucket> buckets_;                               // The latest used comes first.
+  std::map<int, Constant> constants_;  // By variable.
+  std::list<Bucket> buckets_;          // The latest used comes first.
   int64_t epoch_ = 0;
+  int64_t weights_version_ = 0;
 };
 
 Program::Program(const Graph& graph, std::shared_ptr<Executor> executor)

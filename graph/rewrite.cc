@@ -10,10 +10,11 @@ void rewrite(Graph& graph, std::initializer_list<Rule> rules) {
     for (const Node* node : graph.schedule())
       for (const Rule rule : rules) {
         if (node->removed || node->outputs[0].is_constant()) break;
-        graph.edit_at(*node);
+        graph.edit_at(node);
         changed |= rule(graph, *node);
       }
   }
+  graph.edit_at(nullptr);
 }
 
 }  // namespace weft

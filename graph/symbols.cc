@@ -29,6 +29,12 @@ Symbols::Symbols(const Work& work) {
         symbol->exact |= &dim != variable.shape().data();
       }
   }
+  for (const Node* node : work.nodes) {
+    if (!node->op->needs_exact_sizes()) continue;
+    for (const Variable variable : {node->inputs[0], node->outputs[0]})
+      for (const Dim& dim : variable.shape())
+        if (Symbol* symbol = find(dim.symbol)) symbol->exact = true;
+  }
   capacities_.resize(symbols_.size());
 }
 

@@ -27,7 +27,7 @@ class Symbols {
  private:
   struct Symbol {
     std::string name;
-    bool exact = false;  // It stands in an inner dimension, where spare elements would mix with real ones.
+    bool exact = false;  // Spare elements would mix with real ones, as in an inner dimension or a sum.
     int64_t weight = 0;  // The elements that each unit of it adds to the graph: a measure of work.
     int64_t value = -1;
   };

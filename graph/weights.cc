@@ -9,6 +9,15 @@ void Weights::add(const std::string& name, Tensor values) {
   require(values_.emplace(name, std::move(values)).second, "parameter '{}' already has values", name);
 }
 
+void Weights::replace(const std::map<std::string, Tensor>& values) {
+  ++version_;
+  for (const auto& [name, tensor] : values) {
+    values_[name] = tensor;
+    versions_[name] = version_;
+  }
+  std::erase_if(forms_, [](const auto& entry) { return entry.second.expired(); });
+}
+
 const Tensor& Weights::at(const std::string& name) const {
   const auto found = values_.find(name);
   require(found != values_.end(), "parameter '{}' has no values", name);

@@ -24,6 +24,9 @@ class Weights {
   /// Throws if there is no such parameter.
   const Tensor& at(const std::string& name) const;
   const std::map<std::string, Tensor>& values() const { return values_; }
+  /// It rises with each `replace`. That of a parameter is the one that last changed it.
+  int64_t version() const { return version_; }
+  int64_t version(const std::string& name) const { return versions_.contains(name) ? versions_.at(name) : 0; }
 
   /// The form that `recipe` names. `make` is called unless a program already holds it.
   std::shared_ptr<const Tensor> form(const std::string& recipe, const std::function<Tensor()>& make);
@@ -32,6 +35,8 @@ class Weights {
  private:
   std::map<std::string, Tensor> values_;
   std::map<std::string, std::weak_ptr<const Tensor>> forms_;
+  int64_t version_ = 0;
+  std::map<std::string, int64_t> versions_;
 };
 
 }  // namespace weft

@@ -4,9 +4,11 @@
 #include <algorithm>
 
 #include "weft/graph/rewrite.h"
+#include "weft/ops/dropout/op.h"
 #include "weft/ops/elementwise/op.h"
 #include "weft/ops/indexing/op.h"
 #include "weft/ops/layout/cast.h"
+#include "weft/ops/loss/op.h"
 #include "weft/ops/matmul/op.h"
 #include "weft/ops/norm/op.h"
 #include "weft/ops/ops.h"
@@ -69,12 +71,17 @@ bool fuse_bias(Graph& graph, const Node& node) {
 bool merge_siblings(Graph& graph, const Node& node) {
   if (!node.as<Matmul>()) return false;
   const Variable x = node.inputs[Matmul::x];
+  // Constants stack once, and parameters that learn lie side by side. A mixture would be copied at every step.
+  const bool constant = node.inputs[Matmul::weight].is_constant();
+  const auto stacks = [&](Variable part) {
+    return constant ? part.is_constant() : !part.is_constant() && part.role() == Role::parameter;
+  };
   const auto mergeable = [&](const Node* other) {
     const auto* op = other->as<Matmul>();
-    if (!op || other->inputs[Matmul::x] != x || !other->inputs[Matmul::weight].is_constant()) return false;
+    if (!op || other->inputs[Matmul::x] != x || !stacks(other->inputs[Matmul::weight])) return false;
     const Variable bias = other->inputs[Matmul::bias];
     // The slices stay aligned for wide loads.
-    return (bias ? bias.is_constant() : true) && !bias == !node.inputs[Matmul::bias] &&
+    return (!bias || stacks(bias)) && !bias == !node.inputs[Matmul::bias] &&
            other->outputs[0].width() % op->row_alignment() == 0;
   };
   std::vector<const Node*> siblings;
@@ -103,13 +110,50 @@ bool fuse_activation(Graph& graph, const Node& node) {
   return true;
 }
 
+/// The kernels of matmuls, dropouts and norms' gradients can each add one more tensor to their result.
 bool fuse_residual(Graph& graph, const Node& node) {
+  const auto fuse_into = [&](const Node* producer, int slot, int side) {
+    if (!producer || producer->inputs[slot] || producer->outputs[0] != node.inputs[side]) return false;
+    std::vector<Variable> inputs = producer->inputs;
+    inputs[slot] = node.inputs[1 - side];
+    const std::vector<Variable> outputs = graph.add(producer->op, inputs);
+    for (size_t i = 0; i < outputs.size(); ++i)
+      graph.replace(i == 0 ? node.outputs[0] : producer->outputs[i], outputs[i]);
+    return true;
+  };
   for (int side = 0; is_addition(&node) && side < 2; ++side) {
-    const Node* matmul = open_matmul(node.inputs[side]);
-    if (!matmul) continue;
-    std::vector<Variable> inputs = matmul->inputs;
-    inputs[Matmul::residual] = node.inputs[1 - side];
-    graph.replace(node.outputs[0], graph.add(matmul->op, inputs)[0]);
+    const Variable term = node.inputs[side];
+    if (fuse_into(open_matmul(term), Matmul::residual, side) ||
+        fuse_into(absorbable<Dropout>(term), Dropout::residual, side) ||
+        fuse_into(absorbable<NormGradient>(term), NormGradient::addend, side))
+      return true;
+  }
+  return false;
+}
+
+/// The loss makes its own logits, a chunk at a time.
+bool fuse_projection_into_loss(Graph& graph, const Node& node) {
+  if (!node.as<Loss>() || node.inputs[Loss::projection] || node.outputs.size() > Loss::of_x) return false;
+  const Node* cast = node.inputs[Loss::x].dtype() == f32 ? absorbable<Cast>(node.inputs[Loss::x]) : nullptr;
+  const Node* matmul = open_matmul((cast ? cast : &node)->inputs[0]);
+  if (!matmul || has_activation(*matmul)) return false;
+  const auto& in = matmul->inputs;
+  const auto outputs = graph.add(node.op, {in[Matmul::x], node.inputs[Loss::labels], node.inputs[Loss::weights],
+                                           in[Matmul::weight], in[Matmul::bias]});
+  for (size_t i = 0; i < outputs.size(); ++i) graph.replace(node.outputs[i], outputs[i]);
+  return true;
+}
+
+/// The pass that finds a loss's gradients finds the loss too.
+bool share_loss_with_gradients(Graph& graph, const Node& node) {
+  const auto* op = node.as<Loss>();
+  if (!op || op->last_output != Loss::predictions) return false;
+  for (const Node* other : node.inputs[Loss::x].users()) {
+    const auto* full = other->as<Loss>();
+    if (!full || full->last_output == Loss::predictions || full->smoothing != op->smoothing ||
+        other->inputs != node.inputs)
+      continue;
+    for (size_t i = 0; i < node.outputs.size(); ++i) graph.replace(node.outputs[i], other->outputs[i]);
     return true;
   }
   return false;
@@ -154,10 +198,16 @@ bool fuse_sum_into_norm(Graph& graph, const Node& node) {
 
 }  // namespace
 
-void fuse(Graph& graph) {
+void fuse_before_gradients(Graph& graph) {
   rewrite(graph, {fuse_bias});
   rewrite(graph, {merge_siblings});
   rewrite(graph, {select_rows_early});
+  rewrite(graph, {share_loss_with_gradients});
+  rewrite(graph, {fuse_projection_into_loss});
+}
+
+void fuse(Graph& graph) {
+  fuse_before_gradients(graph);
   rewrite(graph, {fuse_activation, fuse_residual, fuse_widening});
   rewrite(graph, {fuse_elementwise, fuse_sum_into_norm});
 }

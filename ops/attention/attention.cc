@@ -1,10 +1,11 @@
-// The arguments of attention.
+// The arguments and the gradient rule of attention.
 #include "weft/ops/attention/attention.h"
 
 #include <cmath>
 
 #include "weft/ops/attention/op.h"
 #include "weft/ops/checks.h"
+#include "weft/ops/sequence/op.h"
 
 namespace weft {
 namespace {
@@ -38,7 +39,18 @@ std::string describe(const Heads& heads) {
 }  // namespace
 
 std::string PackedAttention::name() const {
-  return fmt::format("attention({}{})", describe(heads), causal ? ", causal" : "");
+  return fmt::format("attention({}{}{})", describe(heads), causal ? ", causal" : "",
+                     dropout.rate == 0 ? "" : fmt::format(", dropout {}", dropout.rate));
+}
+
+std::vector<Variable> PackedAttention::gradient(const Backward& backward) const {
+  const Node* packing = backward.inputs[key_spans].producer();
+  require(packing && packing->as<PackSequences>(),
+          "attention: it has a gradient only where the keys' spans come from `pack`");
+  std::vector<Variable> inputs(backward.inputs.begin(), backward.inputs.end());
+  inputs.insert(inputs.end(), {backward.outputs[0], backward.outputs[1], backward.gradients[0]});
+  return inputs[0].graph().add(
+      std::make_shared<AttentionGradient>(*this, backward.wanted[AttentionInput::distance_bias]), inputs);
 }
 
 std::string CachedAttention::name() const { return fmt::format("cached_attention({})", describe(heads)); }
@@ -50,8 +62,10 @@ Variable cross_attention(Variable queries, Variable keys, Variable values, const
           "attention: there are {} queries, but the sequences lie in {} rows", queries.shape()[0],
           sequences.positions.shape()[0]);
   require_type(op, "the tensor of key spans", key_spans, sequences.spans.type());
+  const auto [site, random_key] = DropoutSite::add_to(queries.graph(), options.dropout);
   return queries.graph().add<PackedAttention>(
-      {queries, keys, values, options.distance_bias, sequences.spans, key_spans}, heads, options.causal);
+      {queries, keys, values, options.distance_bias, sequences.spans, key_spans, random_key},
+      PackedSettings{heads, options.causal, site});
 }
 
 Variable attention(Variable queries, Variable keys, Variable values, const Sequences& sequences,
@@ -65,6 +79,7 @@ Variable attention(Variable queries, Variable keys, Variable values, const Seque
 Variable cached_attention(Variable queries, Variable keys, Variable values, const PagedCache& cache,
                           const AttentionOptions& options) {
   const Heads heads = checked_heads(queries, keys, values, options);
+  require(options.dropout == 0, "attention: a step of decoding has no dropout");
   const Dim rows = queries.shape()[0];
   require_type(op, "the tensor of keys", keys, {keys.dtype(), {rows, keys.width()}});
   require_matrix(op, "the cache", cache.keys);

@@ -7,7 +7,7 @@
 
 #include <bit>
 
-#include "weft/ops/attention/op.h"
+#include "weft/ops/attention/operands.h"
 #include "weft/ops/cuda/packs.cuh"
 #include "weft/ops/cuda/reduce.cuh"
 
@@ -33,8 +33,9 @@ struct Packed : PackedOperands<T> {
   static constexpr bool settled = false;
 
   __device__ Keys<T> keys_of(int row) const {
-    const QueryTile tile = this->tile_of_row(row);
-    return {this->keys, this->values, nullptr, tile.keys.begin, this->visible(tile, tile.place), tile.place};
+    const Pairing pairing = this->pairing(this->query_tiling.sequence_of(row));
+    const int first = pairing.keys.begin;
+    return {this->keys, this->values, nullptr, first, pairing.end_key(row) - first, pairing.place(row) - first};
   }
 };
 
@@ -63,11 +64,11 @@ struct WeightedSum {
   }
 
   template <class P>
-  __device__ void add(float score, const P& value) {
+  __device__ void add(float score, const P& value, float kept = 1) {
     const float weight = __expf(score - peak);
     mass += weight;
     WEFT_UNROLL
-    for (int i = 0; i < Size; ++i) sum[i] += weight * value[i];
+    for (int i = 0; i < Size; ++i) sum[i] += weight * kept * value[i];
   }
 
   /// Merges the teams of a warp.
@@ -90,6 +91,7 @@ __global__ void __launch_bounds__(most_warps* warp_size) attend_rows(const Sourc
   __shared__ float sums[most_warps][warp_size * P::size];
   __shared__ float peaks[most_warps], masses[most_warps];
 
+  // A block's index is also that of its softmax.
   const int row = blockIdx.x / a.heads.count, head = blockIdx.x % a.heads.count, size = a.heads.size;
   const int team = threadIdx.x / team_size, teams = blockDim.x / team_size, span = team_size * P::size;
   const int first_column = threadIdx.x % team_size * P::size;  // Of the scores' products.
@@ -135,7 +137,10 @@ __global__ void __launch_bounds__(most_warps* warp_size) attend_rows(const Sourc
   };
 
   WeightedSum<P::size> total;
-  if constexpr (Source::has_own_key) {
+  Mask mask;
+  if constexpr (!Source::has_own_key) {
+    mask = a.mask();
+  } else {
     const T* key = a.keys[row] + key_column;
     const P key_pack = load(key, first_column), value = load(a.values[row] + key_column, own_column);
     const float score = score_of(team == 0 ? key : nullptr, key_pack, 0);
@@ -157,7 +162,7 @@ __global__ void __launch_bounds__(most_warps* warp_size) attend_rows(const Sourc
     }
     total.raise_peak(highest);
     WEFT_UNROLL
-    for (int i = 0; i < keys_in_flight; ++i) total.add(scores[i], value_packs[i]);
+    for (int i = 0; i < keys_in_flight; ++i) total.add(scores[i], value_packs[i], mask ? mask(blockIdx.x, rows[i]) : 1);
   }
 
   total.merge(team_size);
@@ -176,6 +181,8 @@ __global__ void __launch_bounds__(most_warps* warp_size) attend_rows(const Sourc
       mass += share * masses[other], sum += share * sums[other][i];
     }
     a.out[row][a.query_column(head) + blockIdx.y * span + i] = static_cast<T>(mass == 0 ? 0 : sum / mass);
+    if constexpr (!Source::has_own_key)
+      if (i == 0 && blockIdx.y == 0) a.log_masses[blockIdx.x] = log_mass(peak, mass);
   }
 }
 

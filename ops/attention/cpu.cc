@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "weft/ops/attention/op.h"
+#include "weft/ops/attention/operands.h"
 #include "weft/ops/cpu/arrays.h"
 #include "weft/ops/cpu/widen.h"
 
@@ -24,8 +24,8 @@ struct RunningSoftmax {
     if (count == 0) return 1;
     auto weights = array(scores, count);
     const float old_peak = std::exchange(peak, std::max(peak, weights.maxCoeff())), decay = std::exp(old_peak - peak);
-    // Weights below this would be subnormal once they meet a value, and those are slow.
-    weights = (weights - peak).max(-60.f).exp();
+
+    weights = (weights - peak).max(cpu::least_exponent).exp();
     mass = mass * decay + weights.sum();
     return decay;
   }
@@ -33,31 +33,34 @@ struct RunningSoftmax {
   float normalizer() const { return mass == 0 ? 0 : 1 / mass; }
 };
 
-void attend_tile(const PackedOperands<float>& a, const QueryTile& tile, int head) {
-  const int height = tile.queries.size(), size = a.heads.size;
-  const auto part = [&](const Rows<float>& rows, int first, int count, int column) {
-    return cpu::matrix(rows[first] + column, count, size, rows.stride);
-  };
-  auto out = part(a.out, tile.queries.begin, height, a.query_column(head));
+void attend_tile(const PackedOperands<float>& a, const Tiling::Tile& tile, int head) {
+  const Pairing pairing = a.pairing(tile.sequence);
+  const Mask mask = a.mask();
+  const int height = tile.rows.size(), size = a.heads.size, key_column = a.key_column(head);
+  const auto queries = cpu::matrix(a.queries, tile.rows.begin, height, a.query_column(head), size);
+  auto out = cpu::matrix(a.out, tile.rows.begin, height, a.query_column(head), size);
   out.setZero();
 
   RunningSoftmax softmax[tile_height];
   alignas(64) float buffer[tile_height * block_keys];
-  const int keys = a.visible(tile, tile.place + height - 1);
-  for (int first = 0; first < keys; first += block_keys) {
-    const int count = std::min(block_keys, keys - first);
+  for (int first = pairing.keys.begin, end = pairing.end_key(tile.rows.end - 1); first < end; first += block_keys) {
+    const int count = std::min(block_keys, end - first);
     auto scores = cpu::matrix(buffer, height, count, block_keys);
-    scores.noalias() = a.heads.scale * part(a.queries, tile.queries.begin, height, a.query_column(head)) *
-                       part(a.keys, tile.keys.begin + first, count, a.key_column(head)).transpose();
+    scores.noalias() = a.heads.scale * queries * cpu::matrix(a.keys, first, count, key_column, size).transpose();
     for (int row = 0; row < height; ++row) {
-      const int place = tile.place + row, seen = std::clamp(a.visible(tile, place) - first, 0, count);
-      for (int key = 0; a.biases && key < seen; ++key) scores(row, key) += a.bias(head, first + key - place);
+      const int query = tile.rows.begin + row, seen = std::clamp(pairing.end_key(query) - first, 0, count);
+      for (int key = 0; a.biases && key < seen; ++key)
+        scores(row, key) += a.bias(head, first + key - pairing.place(query));
       out.row(row) *= softmax[row].weigh(&scores(row, 0), seen);
+      for (int key = 0; mask && key < seen; ++key) scores(row, key) *= mask(a.softmax_index(query, head), first + key);
       scores.row(row).tail(count - seen).setZero();
     }
-    out.noalias() += scores * part(a.values, tile.keys.begin + first, count, a.key_column(head));
+    out.noalias() += scores * cpu::matrix(a.values, first, count, key_column, size);
   }
-  for (int row = 0; row < height; ++row) out.row(row) *= softmax[row].normalizer();
+  for (int row = 0; row < height; ++row) {
+    out.row(row) *= softmax[row].normalizer();
+    a.log_masses[a.softmax_index(tile.rows.begin + row, head)] = log_mass(softmax[row].peak, softmax[row].mass);
+  }
 }
 
 /// `scratch` has room for two heads. The cache keeps its own type, since widening all of it would dwarf the step.
@@ -95,9 +98,9 @@ void attend_cached(const CachedOperands<T>& a, int row, int head, float* scratch
 Kernel PackedAttention::bind_cpu(const Operands& bound) const {
   return cpu::widened(bound, [this](const Operands& operands) {
     const PackedOperands<float> a(operands, *this);
-    operands.context.pool().for_each(int64_t{a.tile_count(tile_height)} * heads.count, [&](int64_t task) {
-      const QueryTile tile = a.tile(task / heads.count, tile_height);
-      if (tile.queries.size() > 0) attend_tile(a, tile, task % heads.count);
+    operands.context.pool().for_each(int64_t{a.query_tiling.count(tile_height)} * heads.count, [&](int64_t task) {
+      const Tiling::Tile tile = a.query_tiling.tile(task / heads.count, tile_height);
+      if (tile.rows.size() > 0) attend_tile(a, tile, task % heads.count);
     });
   });
 }

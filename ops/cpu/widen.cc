@@ -12,7 +12,7 @@ size_t aligned(size_t bytes) { return round_up(bytes, buffer_alignment); }
 
 }  // namespace
 
-Kernel widened(const Operands& operands, std::function<void(const Operands&)> run) {
+Kernel widened(const Operands& operands, std::function<void(const Operands&)> run, size_t scratch_bytes) {
   Operands wide = operands;
   size_t bytes = 0;
   for (auto* views : {&wide.inputs, &wide.outputs})
@@ -21,7 +21,7 @@ Kernel widened(const Operands& operands, std::function<void(const Operands&)> ru
       view = {view.data, f32, view.shape};
       bytes += aligned(view.bytes());
     }
-  if (bytes == 0) return {std::move(run)};
+  if (bytes == 0) return {std::move(run), scratch_bytes};
 
   const auto run_wide = [wide, run = std::move(run)](const Operands& given) mutable {
     wide.scratch = given.scratch;
@@ -38,7 +38,7 @@ Kernel widened(const Operands& operands, std::function<void(const Operands&)> ru
     for (size_t i = 0; i < given.outputs.size(); ++i)
       if (is_narrow(given.outputs[i])) given.context.copy(wide.outputs[i], given.outputs[i]);
   };
-  return {run_wide, bytes};
+  return {run_wide, bytes + scratch_bytes};
 }
 
 }  // namespace weft::cpu

@@ -12,11 +12,18 @@ namespace weft::cuda {
 
 __device__ inline uint32_t shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
 
-/// Starts to copy 16 bytes to shared memory, or zeros if `present` is false.
-__device__ inline void copy_async(void* to, const void* from, bool present) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
-               "r"(present ? pack_bytes : 0)
-               : "memory");
+/// Starts to copy to shared memory, or to write zeros there if `present` is false.
+template <int Bytes = pack_bytes>
+__device__ void copy_async(void* to, const void* from, bool present) {
+  if constexpr (Bytes == pack_bytes) {  // Only whole packs can pass L1 by.
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
+                 "r"(present ? Bytes : 0)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(shared_address(to)), "l"(from),
+                 "r"(present ? Bytes : 0), "n"(Bytes)
+                 : "memory");
+  }
 }
 
 __device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }

@@ -17,17 +17,19 @@ struct LaneMath {
   static Lanes abs(const Lanes& x) { return x.abs(); }
   static Lanes exp2(const Lanes& x) { return (x * std::numbers::ln2_v<float>).exp(); }
   static Lanes reciprocal(const Lanes& x) { return x.inverse(); }
+  static Lanes step(const Lanes& x) { return (x > 0).cast<float>(); }
   static Lanes tanh(const Lanes& x) { return x.tanh(); }
 };
 
 /// The last elements go through the same lanes as the others, so a result does not depend on its place in a row.
+template <bool Slope>
 [[gnu::flatten]] void activate(Activation activation, const float* in, float* out, int64_t count) {
   constexpr int registers = 2;
   constexpr int64_t chunk = registers * Lanes::SizeAtCompileTime;
   Lanes values[registers] = {Lanes::Zero(), Lanes::Zero()};
   const auto run = [&](int64_t first, int64_t size) {
     std::memcpy(static_cast<void*>(values), in + first, size * sizeof(float));
-    activate_all<LaneMath>(activation, values);
+    activate_all<LaneMath, Slope>(activation, values);
     std::memcpy(out + first, values, size * sizeof(float));
   };
   int64_t first = 0;
@@ -39,7 +41,7 @@ struct LaneMath {
 
 void cpu::apply(const Elementwise::Formula& formula, const float* a, const float* b, float* out, int64_t count) {
   if (formula.activation != Activation::none) {
-    activate(formula.activation, a, out, count);
+    (formula.slope ? activate<true> : activate<false>)(formula.activation, a, out, count);
     a = out;
   }
   const auto scaled = formula.factor * array(a, count);

@@ -19,7 +19,8 @@ struct ApplyToPack {
     float values[P::size];
     WEFT_UNROLL
     for (int i = 0; i < P::size; ++i) values[i] = first[i];
-    activate_all<DeviceMath>(formula.activation, values);
+    formula.slope ? activate_all<DeviceMath, true>(formula.activation, values)
+                  : activate_all<DeviceMath>(formula.activation, values);
     P::of([&](int i) {
       const float value = formula.factor * values[i];
       return formula.combine == Combine::add        ? value + second[i]

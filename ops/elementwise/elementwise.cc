@@ -39,10 +39,21 @@ std::string to_string(Activation activation) {
 
 std::string Elementwise::name() const {
   std::vector<std::string> parts;
-  if (formula.activation != Activation::none) parts.push_back(to_string(formula.activation));
+  if (formula.activation != Activation::none)
+    parts.push_back(to_string(formula.activation) + (formula.slope ? "'" : ""));
   if (formula.factor != 1) parts.push_back(fmt::format("scale({})", formula.factor));
   if (formula.combine != Combine::none) parts.emplace_back(formula.combine == Combine::add ? "add" : "multiply");
   return fmt::to_string(fmt::join(parts, " + "));
+}
+
+std::vector<Variable> Elementwise::gradient(const Backward& backward) const {
+  if (formula.slope) return {};
+  const Variable a = backward.inputs[0], b = backward.inputs[1], out = backward.gradients[0];
+  const bool product = formula.combine == Combine::multiply;
+  Variable of_a = scale(product ? out * b : out, formula.factor);
+  if (formula.activation != Activation::none)
+    of_a = a.graph().add<Elementwise>({a, of_a}, Formula{formula.activation, 1, Combine::multiply, true});
+  return {of_a, product ? out * unary(a, {formula.activation, formula.factor}) : out};
 }
 
 Variable activate(Variable x, Activation activation) { return unary(x, {.activation = activation}); }

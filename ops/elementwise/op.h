@@ -14,6 +14,7 @@ struct Elementwise : DeviceOp<Elementwise> {
     Activation activation = Activation::none;
     float factor = 1;
     Combine combine = Combine::none;
+    bool slope = false;  ///< The activation's derivative stands in its place.
 
     bool operator==(const Formula&) const = default;
   };
@@ -22,6 +23,8 @@ struct Elementwise : DeviceOp<Elementwise> {
 
   std::string name() const override;
   std::vector<Type> infer(std::span<const Variable> inputs) const override { return {inputs[0].type()}; }
+  std::vector<Variable> gradient(const Backward& backward) const override;
+  bool writes_rows() const override { return true; }
   Layout accepts(int) const override { return Layout::repeated_rows; }
   bool maps_rows_of(int) const override { return true; }
   Kernel bind_cpu(const Operands& operands) const;

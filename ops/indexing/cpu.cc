@@ -1,6 +1,8 @@
 // Moves rows on the CPU.
 #include <cstring>
 
+#include "weft/ops/cpu/arrays.h"
+#include "weft/ops/cpu/widen.h"
 #include "weft/ops/indexing/op.h"
 #include "weft/runtime/require.h"
 
@@ -21,6 +23,19 @@ void move_rows(const RowMove& move) {
 
 Kernel Gather::bind_cpu(const Operands&) const {
   return {[](const Operands& o) { move_rows({true, o.inputs[table], o.inputs[indices], o.outputs[0]}); }};
+}
+
+Kernel GatherGradient::bind_cpu(const Operands& bound) const {
+  return cpu::widened(bound, [](const Operands& operands) {
+    const TensorView& table = operands.outputs[0];
+    const Rows<float> terms = operands.inputs[out_gradient], sums = table;
+    const int64_t width = table.width(), rows = table.rows();
+    operands.context.fill(table.data, std::byte{0}, table.bytes());
+    for (int64_t row = 0; const int32_t index : operands.inputs[indices].span<int32_t>()) {
+      require(0 <= index && index < rows, "gather: index {} is outside a table of {} rows", index, rows);
+      cpu::array(sums[index], width) += cpu::array(terms[row++], width);
+    }
+  });
 }
 
 Kernel Scatter::bind_cpu(const Operands&) const {

@@ -3,6 +3,7 @@
 
 #include "weft/ops/checks.h"
 #include "weft/ops/indexing/op.h"
+#include "weft/ops/layout/layout.h"
 
 namespace weft {
 namespace {
@@ -31,6 +32,12 @@ RowMove::RowMove(bool gathers, const TensorView& table, const TensorView& indice
 
 std::vector<Type> Gather::infer(std::span<const Variable> inputs) const {
   return {rows_at(name(), inputs[table], inputs[indices])};
+}
+
+std::vector<Variable> Gather::gradient(const Backward& backward) const {
+  const Dims& shape = backward.inputs[table].shape();
+  const Variable rows = reshape(backward.gradients[0], {-1, shape.rank() == 2 ? shape[1] : 1});
+  return {reshape(rows.graph().add<GatherGradient>({rows, backward.inputs[indices]}, shape[0]), shape)};
 }
 
 Variable gather(Variable table, Variable indices) { return table.graph().add<Gather>({table, indices}, false); }

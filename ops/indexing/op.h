@@ -13,12 +13,30 @@ struct Gather : DeviceOp<Gather> {
 
   std::string name() const override { return selects ? "select_rows" : "gather"; }
   std::vector<Type> infer(std::span<const Variable> inputs) const override;
+  std::vector<Variable> gradient(const Backward& backward) const override;
   Layout accepts(int input) const override { return input == table ? Layout::repeated_rows : Layout::contiguous; }
   bool maps_rows_of(int input) const override { return input == indices; }
   Kernel bind_cpu(const Operands& operands) const;
   Kernel bind_cuda(const Operands& operands) const;
 
   bool selects;  ///< It takes few rows of many.
+};
+
+/// Adds each row of `out_gradient` to the row of a table of zeros that its index names, in a fixed order.
+struct GatherGradient : DeviceOp<GatherGradient> {
+  enum Input { out_gradient, indices };
+
+  explicit GatherGradient(Dim table_rows) : table_rows(std::move(table_rows)) {}
+
+  std::string name() const override { return "gather'"; }
+  std::vector<Type> infer(std::span<const Variable> inputs) const override {
+    return {{inputs[out_gradient].dtype(), {table_rows, inputs[out_gradient].width()}}};
+  }
+  Layout accepts(int input) const override { return input == indices ? Layout::contiguous : Layout::repeated_rows; }
+  Kernel bind_cpu(const Operands& operands) const;
+  Kernel bind_cuda(const Operands& operands) const;
+
+  Dim table_rows;
 };
 
 struct Scatter : DeviceOp<Scatter> {

@@ -4,6 +4,9 @@
 
 #include "weft/ops/layout/axis.h"
 #include "weft/ops/layout/layout.h"
+#include "weft/ops/layout/pad.h"
+#include "weft/ops/matmul/matmul.h"
+#include "weft/ops/reduce/op.h"
 
 namespace weft {
 namespace {
@@ -26,6 +29,9 @@ class Reshape : public ShapedView {
   using ShapedView::ShapedView;
 
   std::string name() const override { return "reshape"; }
+  std::vector<Variable> gradient(const Backward& backward) const override {
+    return {reshape(backward.gradients[0], backward.inputs[0].shape())};
+  }
 
   // From the innermost axis out, each new axis takes its elements from a run of old axes that have no gap between them.
   std::optional<TensorView> view(const TensorView& input, const Shape& shape) const override {
@@ -52,6 +58,15 @@ class Permute : public ShapedView {
   Permute(Dims shape, std::vector<int> order) : ShapedView(std::move(shape)), order_(std::move(order)) {}
 
   std::string name() const override { return fmt::format("permute({})", fmt::join(order_, ", ")); }
+  std::vector<Variable> gradient(const Backward& backward) const override {
+    return {permute(backward.gradients[0], inverse())};
+  }
+
+  std::vector<int> inverse() const {
+    std::vector<int> inverse(order_.size());
+    for (int axis = 0; axis < std::ssize(order_); ++axis) inverse[order_[axis]] = axis;
+    return inverse;
+  }
 
   std::optional<TensorView> view(const TensorView& input, const Shape& shape) const override {
     TensorView result{input.data, input.dtype, shape, input.device};
@@ -69,6 +84,9 @@ class Slice : public ViewOp {
 
   std::string name() const override { return fmt::format("slice({}, {}, {})", axis_, begin_, end_); }
   bool maps_rows_of(int) const override { return axis_ > 0; }
+  std::vector<Variable> gradient(const Backward& backward) const override {
+    return {pad(backward.gradients[0], axis_, begin_, backward.inputs[0].shape()[axis_].size)};
+  }
 
   std::vector<Type> infer(std::span<const Variable> inputs) const override {
     Type type = inputs[0].type();
@@ -90,6 +108,22 @@ class Broadcast : public ShapedView {
   using ShapedView::ShapedView;
 
   std::string name() const override { return "broadcast"; }
+
+  std::vector<Variable> gradient(const Backward& backward) const override {
+    const Variable out = backward.gradients[0];
+    const Dims &from = backward.inputs[0].shape(), &to = out.shape();
+    const int added = to.rank() - from.rank();
+    // The stretched axes become the rows of a matrix to sum. If the others hold a symbol, they become its columns.
+    std::vector<int> order(to.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_partition(
+        order, [&](int axis) { return (axis < added || from[axis - added] != to[axis]) == from.fixed(); });
+    if (from.fixed()) return {reshape(sum_rows(reshape(permute(out, order), {-1, product(from)}), out.dtype()), from)};
+    const Variable matrix = reshape(permute(out, order), {product(from), -1});
+    const Variable ones =
+        out.graph().constant(Tensor::from(std::vector(matrix.width(), 1.f), {1, matrix.width()}), out.dtype());
+    return {reshape(linear(matrix, ones), from)};
+  }
 
   std::optional<TensorView> view(const TensorView& input, const Shape& shape) const override {
     TensorView result{input.data, input.dtype, shape, input.device, Strides(shape.size(), 0)};
@@ -121,6 +155,9 @@ Variable permute(Variable x, std::vector<int> order) {
   const auto once = [&](int axis) { return std::ranges::count(order, axis) == 1; };
   require(shape.rank() == x.shape().rank() && std::ranges::all_of(order, once),
           "permute: ({}) does not name each axis of {} once", fmt::join(order, ", "), x.shape());
+  if (std::ranges::is_sorted(order)) return x;
+  const auto* earlier = x.producer() && !x.producer()->removed ? x.producer()->as<Permute>() : nullptr;
+  if (earlier && earlier->inverse() == order) return x.producer()->inputs[0];
   return x.graph().add<Permute>({x}, shape, order);
 }
 

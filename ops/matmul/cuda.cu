@@ -20,6 +20,7 @@ uint32_t alignment_of(const TensorView& view) {
 }
 
 cublasLtMatrixLayoutOpaque_t layout_of(const Blas& blas, const TensorView& view) {
+  if (is_column_major(view)) return layout_of(blas, view.transpose(0, 1));
   cublasLtMatrixLayoutOpaque_t layout;
   blas.check(blas.cublasLtMatrixLayoutInit_internal(&layout, sizeof layout, data_type(view.dtype), view.width(),
                                                     view.rows(), view.row_stride().value()),
@@ -46,7 +47,8 @@ class BlasProduct {
     if (bias.data) epilogue = (fused ? epilogue : 0) | CUBLASLT_EPILOGUE_BIAS;
     blas_->check(blas_->cublasLtMatmulDescInit_internal(&product_, sizeof product_, CUBLAS_COMPUTE_32F, CUDA_R_32F),
                  "describing a product");
-    set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
+    set(CUBLASLT_MATMUL_DESC_TRANSA, is_column_major(in[Matmul::weight]) ? CUBLAS_OP_N : CUBLAS_OP_T);
+    set(CUBLASLT_MATMUL_DESC_TRANSB, is_column_major(in[Matmul::x]) ? CUBLAS_OP_T : CUBLAS_OP_N);
     set(CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue);
     set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias.data);
     weight_ = layout_of(*blas_, in[Matmul::weight]);
@@ -88,7 +90,9 @@ class BlasProduct {
     wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
     wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(operands.inputs[Matmul::weight]));
     wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(operands.inputs[Matmul::x]));
-    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(operands.inputs[Matmul::residual]));
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
+         alignment_of(adds_residual_ ? operands.inputs[Matmul::residual] : operands.outputs[0]));
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(operands.outputs[0]));
     int found = 0;
     blas_->check(blas_->cublasLtMatmulAlgoGetHeuristic(blas_->handle, &product_, &weight_, &x_, &out_, &out_, &wishes,
                                                        1, &choice_, &found),

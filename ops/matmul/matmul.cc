@@ -1,9 +1,10 @@
-// The shape rule of matrix products.
+// The shape and gradient rules of matrix products.
 #include "weft/ops/matmul/matmul.h"
 
 #include "weft/ops/checks.h"
 #include "weft/ops/layout/layout.h"
 #include "weft/ops/matmul/op.h"
+#include "weft/ops/reduce/op.h"
 
 namespace weft {
 
@@ -13,6 +14,33 @@ std::string Matmul::name() const {
 
 std::vector<Type> Matmul::infer(std::span<const Variable> inputs) const {
   return {{dtype, inputs[x].shape().with_width(inputs[weight].shape()[0].size)}};
+}
+
+std::vector<Variable> Matmul::gradient(const Backward& backward) const {
+  const auto& in = backward.inputs;
+  if (activation != Activation::none || dtype != in[x].dtype()) return {};
+  const Variable out = backward.gradients[0];
+  const Variable out_rows = reshape(out, {-1, out.width()}), x_rows = reshape(in[x], {-1, in[x].width()});
+  // A weight that is stored [in, out] gets its gradient in that order too.
+  const Variable stored = transpose(in[weight]);
+  const bool stored_transposed = in[weight].producer() && in[weight].producer()->inputs[0] == stored;
+  const Variable of_weight = stored_transposed ? transpose(out.graph().add<OuterProduct>({x_rows, out_rows}))
+                                               : out.graph().add<OuterProduct>({out_rows, x_rows});
+  return {linear(out, stored), of_weight, sum_rows(out_rows, dtype), out};
+}
+
+Nested bind_outer_product(const Context& context, const TensorView& left, const TensorView& right,
+                          const TensorView& addend, const TensorView& out) {
+  return {
+      std::make_shared<Matmul>(out.dtype), context, {left.transpose(0, 1), right.transpose(0, 1), {}, addend}, {out}};
+}
+
+Kernel OuterProduct::bind(const Operands& bound) const {
+  Nested product = bind_outer_product(bound.context, bound.inputs[left], bound.inputs[right], {}, bound.outputs[0]);
+  const auto run = [product](const Operands& o) mutable {
+    product.run({o.inputs[left].data, o.inputs[right].data}, {o.outputs[0].data}, o.scratch);
+  };
+  return {run, product.scratch_bytes()};
 }
 
 Variable linear(Variable x, Variable weight, Variable bias) {

@@ -3,12 +3,55 @@
 #include "weft/ops/cuda/packs.cuh"
 #include "weft/ops/cuda/reduce.cuh"
 #include "weft/ops/norm/op.h"
+#include "weft/ops/reduce/columns.cuh"
 
 namespace weft {
 namespace cuda {
 namespace {
 
 constexpr int held_packs = 4, most_threads = 512, warps_per_block = 4;
+
+/// This thread's part of a row. `read(column)` loads what the row has there.
+template <class P, class Read>
+class HeldRow {
+ public:
+  __device__ HeldRow(int width, Read read) : width_(width), read_(read) {
+    WEFT_UNROLL
+    for (int h = 0; h < held_packs; ++h)
+      if (column(h) < width) held_[h] = read(column(h));
+  }
+
+  template <class Body>
+  __device__ void for_each(const Body& body) const {
+    WEFT_UNROLL
+    for (int h = 0; h < held_packs; ++h)
+      if (column(h) < width_) body(column(h), held_[h]);
+    for (int h = held_packs; column(h) < width_; ++h) body(column(h), read_(column(h)));
+  }
+
+  /// The sum over the whole row of `term(item, i)`, for each element i of each item.
+  template <class Term>
+  __device__ float sum(const Term& term) const {
+    float total = 0;
+    for_each([&](int, const auto& item) {
+      WEFT_UNROLL
+      for (int i = 0; i < P::size; ++i) total += term(item, i);
+    });
+    return block_reduce(total, Sum());
+  }
+
+ private:
+  __device__ static int column(int h) { return (h * blockDim.x + threadIdx.x) * P::size; }
+
+  int width_;
+  Read read_;
+  std::invoke_result_t<Read, int> held_[held_packs];
+};
+
+template <class P, class T>
+__device__ P load_or(const Rows<T>& rows, int64_t row, int column, float absent) {
+  return rows ? P::load(rows[row] + column) : P::of([&](int) { return absent; });
+}
 
 template <class T>
 struct NormArguments {
@@ -21,7 +64,7 @@ struct NormArguments {
 template <class P, class T = typename P::Element>
 __global__ void __launch_bounds__(most_threads) normalize(const NormArguments<T> a) {
   const int64_t row = int64_t{blockIdx.x} * blockDim.y + threadIdx.y;
-  const int first = threadIdx.x * P::size, step = blockDim.x * P::size;
+  const int first = threadIdx.x * P::size;
   release_next_kernel();
   if (blockIdx.x == 0 && first < a.width) {
     if (a.scale) prefetch(a.scale.data + first);
@@ -36,34 +79,68 @@ __global__ void __launch_bounds__(most_threads) normalize(const NormArguments<T>
     const P residual = P::load(a.residual[row] + column);
     return P::of([&](int i) { return x[i] + residual[i]; });
   };
-  P held[held_packs];
-  WEFT_UNROLL
-  for (int h = 0; h < held_packs; ++h)
-    if (first + h * step < a.width) held[h] = read(first + h * step);
-  const auto for_each_pack = [&](auto body) {
-    WEFT_UNROLL
-    for (int h = 0; h < held_packs; ++h)
-      if (first + h * step < a.width) body(first + h * step, held[h]);
-    for (int column = first + held_packs * step; column < a.width; column += step) body(column, read(column));
-  };
-  const auto row_sum = [&](auto term) {
-    float sum = 0;
-    for_each_pack([&](int, const P& x) {
-      WEFT_UNROLL
-      for (int i = 0; i < P::size; ++i) sum += term(x[i]);
-    });
-    return block_reduce(sum, Sum());
-  };
-
-  const float mean = a.formula.centres() ? row_sum([](float x) { return x; }) / a.width : 0;
-  const float gain = a.formula.gain(row_sum([&](float x) { return (x - mean) * (x - mean); }), a.width);
-  for_each_pack([&](int column, const P& x) {
-    const P scale = a.scale ? P::load(a.scale.data + column) : P::of([](int) { return 1.f; });
-    const P shift = a.shift ? P::load(a.shift.data + column) : P::of([](int) { return 0.f; });
+  const HeldRow<P, decltype(read)> held(a.width, read);
+  const float mean = a.formula.centres() ? held.sum([](const P& x, int i) { return x[i]; }) / a.width : 0;
+  const float gain =
+      a.formula.gain(held.sum([&](const P& x, int i) { return (x[i] - mean) * (x[i] - mean); }), a.width);
+  held.for_each([&](int column, const P& x) {
+    const P scale = load_or<P>(a.scale, 0, column, 1), shift = load_or<P>(a.shift, 0, column, 0);
     P::of([&](int i) { return (x[i] - mean) * gain * scale[i] + shift[i]; }).store(a.out[row] + column);
     if (a.residual) x.store(a.sums[row] + column);
   });
 }
+
+template <class T>
+struct GradientArguments {
+  NormFormula formula;
+  Rows<T> x, scale, out_gradient, addend, of_x;
+  RowStatistics* statistics;
+  int64_t rows;
+  int width;
+};
+
+template <class P, class T = typename P::Element>
+__global__ void __launch_bounds__(most_threads) find_row_gradients(const GradientArguments<T> a) {
+  struct Item {
+    P x, out_gradient, scale;
+
+    __device__ float g(int i) const { return out_gradient[i] * scale[i]; }
+  };
+  const int64_t row = int64_t{blockIdx.x} * blockDim.y + threadIdx.y;
+  begin_kernel();
+  if (row >= a.rows) return;
+
+  const auto read = [&](int column) {
+    return Item{P::load(a.x[row] + column), P::load(a.out_gradient[row] + column), load_or<P>(a.scale, 0, column, 1)};
+  };
+  const HeldRow<P, decltype(read)> held(a.width, read);
+  const float mean = a.formula.centres() ? held.sum([](const Item& item, int i) { return item.x[i]; }) / a.width : 0;
+  const float squares = held.sum([&](const Item& item, int i) { return (item.x[i] - mean) * (item.x[i] - mean); });
+  const float along_mean = held.sum([](const Item& item, int i) { return item.g(i); });
+  const float along_row = held.sum([&](const Item& item, int i) { return item.g(i) * (item.x[i] - mean); });
+  const auto slopes = a.formula.slopes(squares, along_mean, along_row, a.width);
+  held.for_each([&](int column, const Item& item) {
+    const P addend = load_or<P>(a.addend, row, column, 0);
+    P::of([&](int i) {
+      return slopes.gain * (item.g(i) - slopes.along_mean - (item.x[i] - mean) * slopes.along_row) + addend[i];
+    }).store(a.of_x[row] + column);
+  });
+  if (threadIdx.x == 0) a.statistics[row] = {mean, slopes.gain};
+}
+
+/// The terms of the gradients of the scale and of the shift.
+template <class P>
+struct ParameterTerms {
+  GradientArguments<typename P::Element> a;
+
+  __device__ void operator()(int64_t row, int column, float (&sums)[2][P::size]) const {
+    const P x = P::load(a.x[row] + column), g = P::load(a.out_gradient[row] + column);
+    const RowStatistics statistics = a.statistics[row];
+    WEFT_UNROLL
+    for (int i = 0; i < P::size; ++i)
+      sums[0][i] += g[i] * (x[i] - statistics.mean) * statistics.gain, sums[1][i] += g[i];
+  }
+};
 
 /// Few rows are bound by latency, so each thread takes one pack. Many are bound by memory, so each takes all it can.
 Grid grid_for(int64_t rows, int64_t packs, const Context& context) {
@@ -89,6 +166,24 @@ void launch_norm(const Operands& operands, NormFormula formula) {
 
 Kernel Norm::bind_cuda(const Operands&) const {
   return {[this](const Operands& operands) { cuda::launch_norm(operands, formula); }};
+}
+
+Kernel NormGradient::bind_cuda(const Operands& bound) const {
+  const int64_t rows = bound.inputs[x].rows(), width = bound.inputs[x].width();
+  const cuda::ColumnSums<2> columns(rows, width, bound.context);
+  const auto run = [=, this](const Operands& operands) {
+    const auto &in = operands.inputs, &out = operands.outputs;
+    auto* statistics = reinterpret_cast<RowStatistics*>(operands.scratch + columns.scratch_bytes());
+    const bool wide = cuda::fits_packs(width, in[x], in[scale], in[out_gradient], in[addend], out[0]);
+    cuda::visit_pack(in[x].dtype, wide, [&]<class P>(P) {
+      const cuda::GradientArguments<typename P::Element> arguments{
+          formula, in[x], in[scale], in[out_gradient], in[addend], out[0], statistics, rows, static_cast<int>(width)};
+      cuda::launch(operands.context, cuda::find_row_gradients<P>,
+                   cuda::grid_for(rows, width / P::size, operands.context), arguments);
+      if (of_parameters) columns.template launch<P>(operands, cuda::ParameterTerms<P>{arguments}, &out[1]);
+    });
+  };
+  return {run, columns.scratch_bytes() + rows * sizeof(RowStatistics)};
 }
 
 }  // namespace weft

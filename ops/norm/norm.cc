@@ -26,6 +26,13 @@ Variable norm(Variable x, Variable scale, Variable shift, NormFormula formula) {
 
 std::string Norm::name() const { return fmt::format("{}({})", name_of(formula.kind), formula.eps); }
 
+std::vector<Variable> Norm::gradient(const Backward& backward) const {
+  const auto& in = backward.inputs;
+  if (in[residual]) return {};
+  const auto op = std::make_shared<NormGradient>(formula, backward.wanted[scale] || backward.wanted[shift]);
+  return in[x].graph().add(op, {in[x], in[scale], backward.gradients[0], {}});
+}
+
 Variable layer_norm(Variable x, Variable scale, Variable shift, float eps) {
   return norm(x, scale, shift, {Kind::layer, eps});
 }

@@ -19,6 +19,17 @@ struct NormFormula {
   WEFT_HOST_DEVICE float gain(float squares, int64_t width) const {
     return 1 / (kind == Kind::unit ? fmaxf(sqrtf(squares), eps) : sqrtf(squares / width + eps));
   }
+
+  /// For a row with the gradient g after its scale, x's gradient is `gain * (g - along_mean - x * along_row)`, x
+  /// centred.
+  struct Slopes {
+    float gain, along_mean, along_row;
+  };
+  WEFT_HOST_DEVICE Slopes slopes(float squares, float sum_of_g, float sum_of_g_times_x, int64_t width) const {
+    const float factor = gain(squares, width);
+    const float share = kind != Kind::unit ? 1.f / width : sqrtf(squares) > eps;
+    return {factor, centres() ? sum_of_g / width : 0, sum_of_g_times_x * share * factor * factor};
+  }
 };
 
 /// Normalizes the rows of `x + residual`. All inputs but `x` may be absent. With a residual, that sum is a second
@@ -32,12 +43,38 @@ struct Norm : DeviceOp<Norm> {
   std::vector<Type> infer(std::span<const Variable> inputs) const override {
     return std::vector(inputs[residual] ? 2 : 1, inputs[x].type());
   }
+  std::vector<Variable> gradient(const Backward& backward) const override;
   Layout accepts(int) const override { return Layout::repeated_rows; }
   bool maps_rows_of(int input) const override { return input == x || input == residual; }
   Kernel bind_cpu(const Operands& operands) const;
   Kernel bind_cuda(const Operands& operands) const;
 
   NormFormula formula;
+};
+
+/// The gradients of a Norm's `x` (plus `addend`), scale and shift. It works the statistics out again.
+struct NormGradient : DeviceOp<NormGradient> {
+  enum Input { x, scale, out_gradient, addend };
+
+  NormGradient(NormFormula formula, bool of_parameters) : formula(formula), of_parameters(of_parameters) {}
+
+  std::string name() const override { return Norm(formula).name() + "'"; }
+  std::vector<Type> infer(std::span<const Variable> inputs) const override {
+    std::vector<Type> types(of_parameters ? 3 : 1, {inputs[x].dtype(), {inputs[x].width()}});
+    types[0] = inputs[x].type();
+    return types;
+  }
+  Layout accepts(int) const override { return Layout::repeated_rows; }
+  Kernel bind_cpu(const Operands& operands) const;
+  Kernel bind_cuda(const Operands& operands) const;
+
+  NormFormula formula;
+  bool of_parameters;
+};
+
+/// What the pass over rows leaves in scratch for the sums over columns.
+struct RowStatistics {
+  float mean, gain;
 };
 
 }  // namespace weft

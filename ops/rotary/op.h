@@ -16,6 +16,8 @@ struct Rotary : DeviceOp<Rotary> {
 
   std::string name() const override;
   std::vector<Type> infer(std::span<const Variable> inputs) const override { return {inputs[x].type()}; }
+  std::vector<Variable> gradient(const Backward& backward) const override;
+  bool writes_rows() const override { return true; }
   Layout accepts(int input) const override { return input == x ? Layout::repeated_rows : Layout::contiguous; }
   bool maps_rows_of(int input) const override { return input != frequencies; }
   Kernel bind_cpu(const Operands& operands) const;

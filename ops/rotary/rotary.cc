@@ -1,5 +1,6 @@
 // The arguments of rotary embeddings.
 #include "weft/ops/checks.h"
+#include "weft/ops/elementwise/elementwise.h"
 #include "weft/ops/rotary/op.h"
 
 namespace weft {
@@ -7,6 +8,10 @@ namespace weft {
 std::string Rotary::name() const {
   return fmt::format("rotary({}{}{})", options.head_size, options.interleaved ? ", interleaved" : "",
                      options.amplitude == 1 ? "" : fmt::format(", {}", options.amplitude));
+}
+
+std::vector<Variable> Rotary::gradient(const Backward& backward) const {
+  return {rotary(backward.gradients[0], backward.inputs[positions], scale(backward.inputs[frequencies], -1), options)};
 }
 
 Variable rotary(Variable x, Variable positions, Variable frequencies, const RotaryOptions& options) {

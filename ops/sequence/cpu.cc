@@ -41,4 +41,15 @@ Kernel Pool::bind_cpu(const Operands& bound) const {
   });
 }
 
+Kernel PoolGradient::bind_cpu(const Operands& bound) const {
+  return cpu::widened(bound, [this](const Operands& operands) {
+    const Unpooling<float> unpool(operands, pooling);
+    operands.context.fill(unpool.of_x.data, std::byte{0}, operands.outputs[0].bytes());
+    operands.context.pool().for_ranges(operands.inputs[pooled].elements(), unpool.width,
+                                       [&](int64_t begin, int64_t end) {
+                                         for (int64_t index = begin; index < end; ++index) unpool(index);
+                                       });
+  });
+}
+
 }  // namespace weft

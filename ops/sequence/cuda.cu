@@ -64,4 +64,14 @@ Kernel Pool::bind_cuda(const Operands&) const {
   }};
 }
 
+Kernel PoolGradient::bind_cuda(const Operands&) const {
+  return {[this](const Operands& operands) {
+    const TensorView& of_x = operands.outputs[0];
+    operands.context.fill(of_x.data, std::byte{0}, of_x.bytes());
+    cuda::visit_float(of_x.dtype, [&]<class T>(T) {
+      cuda::launch_each(operands.context, operands.inputs[pooled].elements(), Unpooling<T>(operands, pooling));
+    });
+  }};
+}
+
 }  // namespace weft

@@ -68,6 +68,7 @@ struct Pool : DeviceOp<Pool> {
   std::vector<Type> infer(std::span<const Variable> inputs) const override {
     return {{inputs[x].dtype(), {inputs[spans].shape()[0], inputs[x].width()}}};
   }
+  std::vector<Variable> gradient(const Backward& backward) const override;
   Layout accepts(int input) const override { return input == x ? Layout::repeated_rows : Layout::contiguous; }
   Kernel bind_cpu(const Operands& operands) const;
   Kernel bind_cuda(const Operands& operands) const;
@@ -79,5 +80,49 @@ struct Pool : DeviceOp<Pool> {
 WEFT_HOST_DEVICE inline float pooling_factor(Pooling pooling, int32_t length) {
   return pooling == Pooling::max || length == 0 ? 1 : 1 / (pooling == Pooling::mean ? length : sqrtf(length));
 }
+
+/// Gives each row its share of its sequence's gradient. Of equal maxima, the first gets it all.
+struct PoolGradient : DeviceOp<PoolGradient> {
+  enum Input { x, spans, pooled, out_gradient };
+
+  explicit PoolGradient(Pooling pooling) : pooling(pooling) {}
+
+  std::string name() const override { return Pool(pooling).name() + "'"; }
+  std::vector<Type> infer(std::span<const Variable> inputs) const override { return {inputs[x].type()}; }
+  Kernel bind_cpu(const Operands& operands) const;
+  Kernel bind_cuda(const Operands& operands) const;
+
+  Pooling pooling;
+};
+
+/// Called with `sequence * width + column`, it fills that column of that sequence in an output that is all zeros.
+template <class T>
+struct Unpooling {
+  Pooling pooling;
+  Rows<T> x, pooled, out_gradient, of_x;
+  const Span* spans;
+  int64_t width;
+
+  Unpooling(const Operands& operands, Pooling pooling)
+      : pooling(pooling),
+        x(operands.inputs[PoolGradient::x]),
+        pooled(operands.inputs[PoolGradient::pooled]),
+        out_gradient(operands.inputs[PoolGradient::out_gradient]),
+        of_x(operands.outputs[0]),
+        spans(static_cast<const Span*>(operands.inputs[PoolGradient::spans].data)),
+        width(operands.outputs[0].width()) {}
+
+  WEFT_HOST_DEVICE void operator()(int64_t index) const {
+    const int64_t sequence = index / width, column = index % width;
+    const Span span = spans[sequence];
+    const auto share =
+        static_cast<T>(static_cast<float>(out_gradient[sequence][column]) * pooling_factor(pooling, span.size()));
+    for (int32_t row = span.begin; row < span.end; ++row) {
+      if (pooling == Pooling::max && x[row][column] != pooled[sequence][column]) continue;
+      of_x[row][column] = share;
+      if (pooling == Pooling::max) return;
+    }
+  }
+};
 
 }  // namespace weft

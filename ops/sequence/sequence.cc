@@ -39,6 +39,11 @@ std::string Pool::name() const {
   return pooling == Pooling::mean ? "pool(mean)" : pooling == Pooling::max ? "pool(max)" : "pool(mean_sqrt_length)";
 }
 
+std::vector<Variable> Pool::gradient(const Backward& backward) const {
+  const auto& in = backward.inputs;
+  return {in[x].graph().add<PoolGradient>({in[x], in[spans], backward.outputs[0], backward.gradients[0]}, pooling)};
+}
+
 Variable pool(Variable x, const Sequences& sequences, Pooling pooling) {
   require_floats("pool", x);
   require_matrix("pool", "x", x);

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "tests/ops/trial.h"
+#include "weft/ops/attention/op.h"
 
 namespace weft::testing {
 namespace {
@@ -13,14 +14,17 @@ constexpr int reach = 5;
 struct Setting {
   int heads, key_heads, size;
   bool causal = false, biased = false;
+  float dropout = 0;
 };
 
 struct Key {
   const double *key, *value;
   int distance;
+  int row = 0;
 };
 
-Trial::Row attend(const Setting& s, const double* query, const std::vector<Key>& keys, const Given& bias) {
+Trial::Row attend(const Setting& s, const double* query, const std::vector<Key>& keys, const Given& bias,
+                  const Mask& mask = {}, int row = 0) {
   Trial::Row out(s.heads * s.size);
   for (int head = 0; head < s.heads && !keys.empty(); ++head) {
     const int column = head * s.size, key_column = head / (s.heads / s.key_heads) * s.size;
@@ -30,7 +34,8 @@ Trial::Row attend(const Setting& s, const double* query, const std::vector<Key>&
       for (int i = 0; i < s.size; ++i) score += query[column + i] * key.key[key_column + i];
       const double added = s.biased ? bias(reach + std::clamp(key.distance, -reach, reach), head) : 0;
       const double weight = std::exp(score / std::sqrt(s.size) + added);
-      for (int i = 0; i < s.size; ++i) sum[i] += weight * key.value[key_column + i];
+      const double kept = weight * mask(row * s.heads + head, key.row);
+      for (int i = 0; i < s.size; ++i) sum[i] += kept * key.value[key_column + i];
       mass += weight;
     }
     for (int i = 0; i < s.size; ++i) sum[i] /= mass;
@@ -47,33 +52,35 @@ void packed_case(Trial& t, const Setting& s, const std::vector<int32_t>& lengths
   const Dims key_shape{symbol("keys"), s.key_heads * s.size};
   const Given q = t.input({symbol("tokens"), s.heads * s.size}), k = t.input(key_shape), v = t.input(key_shape);
   const Given bias = t.parameter({2 * reach + 1, s.heads}, 1, f32);
-  const AttentionOptions options{s.heads, s.causal, {}, s.biased ? bias.variable : Variable()};
-  t.expect_rows(cross_attention(q, k, v, sequences, sources.spans, options), [&](int64_t row) {
+  const AttentionOptions options{s.heads, s.causal, {}, s.biased ? bias.variable : Variable(), s.dropout};
+  const Variable out = cross_attention(q, k, v, sequences, sources.spans, options);
+  const Mask mask = s.dropout ? t.mask_of(out.producer()->as<PackedAttention>()->dropout) : Mask();
+  t.expect_rows(out, [&](int64_t row) {
     int sequence = 0, index = row, first_key = 0;
     for (; index >= lengths[sequence]; ++sequence) index -= lengths[sequence], first_key += key_lengths[sequence];
     const int place = index + key_lengths[sequence] - lengths[sequence];
     std::vector<Key> keys;
     for (int key = 0; key < key_lengths[sequence] && !(s.causal && key > place); ++key)
-      keys.push_back({row_of(k, first_key + key), row_of(v, first_key + key), key - place});
-    return attend(s, row_of(q, row), keys, bias);
+      keys.push_back({row_of(k, first_key + key), row_of(v, first_key + key), key - place, first_key + key});
+    return attend(s, row_of(q, row), keys, bias, mask, row);
   });
 }
 
 TEST_P(OpTest, AttentionKeepsToEachSequenceAcrossTiles) {
   const std::vector<int32_t> lengths{1, 64, 0, 143, 17};
-  for (const Setting s : {Setting{2, 2, 64}, {2, 1, 32, true}, {2, 2, 40, true, true}, {1, 1, 16, false, true}})
-    check([&](Trial& t) { packed_case(t, s, lengths, lengths); });
+  for (const Setting s : {Setting{2, 2, 64}, {2, 1, 32, true}, {2, 2, 40, true, true}, {1, 1, 16, false, true, 0.2f}})
+    check_with_gradients([&](Trial& t) { packed_case(t, s, lengths, lengths); });
 }
 
 TEST_P(OpTest, AttentionTakesAnyHeadSize) {
   for (const Setting s :
        {Setting{3, 3, 26}, {2, 1, 80, true}, {1, 1, 128}, {1, 1, 256, true}, {1, 1, 520}, {2, 2, 1}, {1, 1, 37}})
-    check([&](Trial& t) { packed_case(t, s, {3, 34}, {3, 34}); });
+    check_with_gradients([&](Trial& t) { packed_case(t, s, {3, 34}, {3, 34}); });
 }
 
 TEST_P(OpTest, CrossAttentionTakesOtherLengthsOfKeys) {
-  for (const Setting s : {Setting{2, 2, 32}, {2, 2, 32, true, true}, {3, 1, 10}})
-    check([&](Trial& t) { packed_case(t, s, {4, 70, 2, 5}, {200, 9, 0, 5}); });
+  for (const Setting s : {Setting{2, 2, 32}, {2, 2, 32, true, true}, {3, 1, 10, false, false, 0.2f}})
+    check_with_gradients([&](Trial& t) { packed_case(t, s, {4, 70, 2, 5}, {200, 9, 0, 5}); });
 }
 
 TEST_P(OpTest, CachedAttentionReadsThroughTheTableAndWritesItsOwnSlot) {

@@ -2,8 +2,10 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "tests/ops/trial.h"
+#include "weft/ops/dropout/op.h"
 
 namespace weft::testing {
 namespace {
@@ -33,7 +35,7 @@ double dot(const Given& x, int64_t row, const Given& weight, int64_t column) {
 
 TEST_P(OpTest, ActivationsMatchTheirDefinitionsNearZeroAndFarFromIt) {
   for (const auto& [width, deviation] : {std::pair(64, 2.0), std::pair(37, 100.0)})
-    check([&, width = width, deviation = deviation](Trial& t) {
+    check_with_gradients([&, width = width, deviation = deviation](Trial& t) {
       const Given x = t.input({t.sized("rows", 19), width}, deviation);
       for (const Activation kind : {Activation::relu, Activation::gelu, Activation::gelu_tanh, Activation::quick_gelu,
                                     Activation::silu, Activation::tanh, Activation::sigmoid})
@@ -42,7 +44,7 @@ TEST_P(OpTest, ActivationsMatchTheirDefinitionsNearZeroAndFarFromIt) {
 }
 
 TEST_P(OpTest, SumsAndProductsBroadcast) {
-  check([](Trial& t) {
+  check_with_gradients([](Trial& t) {
     const Dim batch = t.sized("batch", 17);
     const Given x = t.input({batch, 3, 24}), row = t.parameter({24}), plane = t.parameter({3, 24}),
                 column = t.input({batch, 3, 1});
@@ -65,7 +67,7 @@ TEST_P(OpTest, LinearTakesAnyShapeAndEpilogue) {
                         {19, 256, 211},
                         {35, 192, 136},
                         {150, 72, 200}})
-    check([&](Trial& t) {
+    check_with_gradients([&](Trial& t) {
       SCOPED_TRACE(to_string(Shape{n.rows, n.in, n.out}));
       const Dim rows = t.sized("rows", n.rows);
       const Given weight = t.parameter({n.out, n.in}, 1 / std::sqrt(n.in)), bias = t.parameter({n.out});
@@ -88,7 +90,7 @@ TEST_P(OpTest, LinearTakesAnyShapeAndEpilogue) {
 }
 
 TEST_P(OpTest, AGatedMlpOnComputedAndTransposedWeightsIsRight) {
-  check([](Trial& t) {
+  check_with_gradients([](Trial& t) {
     const Given x = t.input({t.sized("batch", 3), 7, 32}), gate = t.parameter({16, 32}, 0.2),
                 up = t.parameter({16, 32}, 0.2);
     const Given square = t.input({32, 32});
@@ -104,7 +106,7 @@ TEST_P(OpTest, AGatedMlpOnComputedAndTransposedWeightsIsRight) {
 
 TEST_P(OpTest, NormsTakeAnyWidth) {
   for (const Shape& sizes : {Shape{5, 78}, {1, 768}, {2, 2500}, {2, 2051}, {1, 17000}, {600, 40}, {530, 264}})
-    check([&](Trial& t) {
+    check_with_gradients([&](Trial& t) {
       const int64_t width = sizes[1];
       const Dims shape{t.sized("rows", sizes[0]), width};
       const Given x = t.input(shape, 3), other = t.input(shape), scale = t.parameter({width}),
@@ -134,7 +136,7 @@ TEST_P(OpTest, NormsTakeAnyWidth) {
 }
 
 TEST_P(OpTest, ViewsGiveTheRightElements) {
-  check([](Trial& t) {
+  check_with_gradients([](Trial& t) {
     const Given x = t.input({2, 3, 4, 5}), wide = t.input({t.sized("rows", 21), 48}), token = t.parameter({1, 48});
     t.expect(reshape(transpose(x, 1, 2), {2, 4, -1}),
              [&](auto r, auto c) { return x((r / 4 * 3 + c / 5) * 4 + r % 4, c % 5); });
@@ -148,15 +150,24 @@ TEST_P(OpTest, ViewsGiveTheRightElements) {
   });
 }
 
-TEST_P(OpTest, RowsAreReadAndWrittenByIndex) {
-  for (const int64_t width : {7, 10, 32})
-    check([&](Trial& t) {
-      const Given table = t.parameter({9, width}), ids = t.integers({8, 1, 3, 5}, {t.sized("ids", 4)});
-      const Given list = t.integers({9, 8, 7, 6, 5, 4, 3, 2, 1}, {9}), rows = t.input({symbol("ids"), width});
+TEST_P(OpTest, GatherRepeatsRowsAndItsGradientAddsThemUp) {
+  for (const int64_t width : {7, 10, 32, 1100})
+    check_with_gradients([&](Trial& t) {
+      std::vector<int32_t> indices(width > 1000 ? 9 : 301);
+      for (size_t i = 0; i < indices.size(); ++i) indices[i] = i * i % 7;
+      const Given table = t.parameter({12, width}), list = t.parameter({12}),
+                  ids = t.integers(indices, {t.sized("ids", std::ssize(indices))});
       t.expect(gather(table, ids), [&](auto r, auto c) { return table(ids[r], c); });
       t.expect(gather(list, ids), [&](auto, auto c) { return list[ids[c]]; });
-      const Variable state = scatter(t.graph.state("state", t.dtype, {10, width}), ids, rows);
-      t.expect(state, [&](auto r, auto c) {
+      t.expect(gather(ids, ids), [&](auto, auto c) { return ids[ids[c]]; });
+    });
+}
+
+TEST_P(OpTest, ScatterWritesOnlyTheRowsThatItNames) {
+  for (const int64_t width : {7, 10, 32})
+    check([&](Trial& t) {
+      const Given ids = t.integers({8, 1, 3, 5}, {t.sized("ids", 4)}), rows = t.input({symbol("ids"), width});
+      t.expect(scatter(t.graph.state("state", t.dtype, {10, width}), ids, rows), [&](auto r, auto c) {
         const auto source = std::ranges::find(ids.values, r) - ids.values.begin();
         return source < 4 ? rows(source, c) : 0;
       });
@@ -164,10 +175,12 @@ TEST_P(OpTest, RowsAreReadAndWrittenByIndex) {
 }
 
 TEST_P(OpTest, PoolingCoversEachSequenceAndNoMore) {
-  check([](Trial& t) {
+  check_with_gradients([](Trial& t) {
     const std::vector<int32_t> lengths{3, 1, 29}, begins{0, 3, 4};
     const Sequences sequences = t.sequences(lengths);
-    const Given x = t.input({symbol("tokens"), 45});
+    std::vector<float> values(33 * 45);  // No column has a value twice, so each maximum has a gradient.
+    for (size_t i = 0; i < values.size(); ++i) values[i] = (i * 7 % 101 - 50.5f) / 32;
+    const Given x = t.input(Tensor::from(values, {33, 45}), {symbol("tokens"), 45});
     const auto fold = [&](int64_t s, int64_t c, auto combine) {
       double value = x(begins[s], c);
       for (int i = 1; i < lengths[s]; ++i) value = combine(value, x(begins[s] + i, c));
@@ -186,11 +199,11 @@ TEST_P(OpTest, PoolingCoversEachSequenceAndNoMore) {
 
 TEST_P(OpTest, RotaryTurnsPairsInBothLayouts) {
   for (const bool interleaved : {false, true})
-    check([&](Trial& t) {
+    check_with_gradients([&](Trial& t) {
       constexpr int head_size = 12, pairs = 4;
       const Given positions = t.integers({0, 1, 7, 3, 12}, {t.sized("tokens", 5)}),
                   x = t.input({symbol("tokens"), 3 * head_size});
-      const Given frequencies = t.parameter({pairs}, 0.5, f32);
+      const Given frequencies = t.fixed(Tensor::from(std::vector{1.f, 0.3f, 0.05f, 0.001f}), {pairs});
       t.expect(rotary(x, positions, frequencies, {head_size, interleaved, 1.5f}), [&](auto r, auto c) {
         const int i = c % head_size, step = interleaved ? 1 : pairs;
         if (i >= 2 * pairs) return x(r, c);
@@ -201,5 +214,81 @@ TEST_P(OpTest, RotaryTurnsPairsInBothLayouts) {
     });
 }
 
+TEST_P(OpTest, SumLeavesOutSpareRows) {
+  for (const int64_t width : {1, 24, 301})
+    check_with_gradients([&](Trial& t) {
+      const Given x = t.input({t.sized("rows", 137), width});
+      t.expect(sum(activate(x, Activation::sigmoid)), [&](auto, auto) {
+        return std::transform_reduce(x.values.begin(), x.values.end(), 0.0L, std::plus(), sigmoid);
+      });
+    });
+}
+
+TEST_P(OpTest, DropoutKeepsItsShareAndItsGradientHasTheSameMask) {
+  for (const int64_t width : {21, 64})
+    check_with_gradients([&](Trial& t) {
+      const Dims shape{t.sized("rows", 150), width};
+      const Given x = t.input(shape), residual = t.input(shape);
+      const Variable dropped = dropout(x, 0.25f);
+      const Mask mask = t.mask_of(dropped.producer()->as<Dropout>()->site);
+      t.expect(dropped + residual, [&](auto r, auto c) { return mask(r, c) * x(r, c) + residual(r, c); });
+    });
+}
+
+TEST(Dropout, MasksAreIndependentAcrossPlacesKeysAndSites) {
+  constexpr int side = 500;
+  constexpr int32_t key[] = {5, 1}, next_key[] = {5, 2};
+  const Mask mask = DropoutSite{0.25f, 1}.mask(key), later = DropoutSite{0.25f, 1}.mask(next_key),
+             other = DropoutSite{0.25f, 2}.mask(key);
+  double means[5] = {};  // Of a factor, and of its products with others: all 1.
+  for (int row = 0; row < side; ++row)
+    for (int column = 0; column < side; ++column)
+      for (int i = 0; const float factor :
+                      {1.f, mask(row + 1, column), mask(row, column + 1), later(row, column), other(row, column)})
+        means[i++] += mask(row, column) * factor / (side * side);
+  for (const double mean : means) EXPECT_NEAR(mean, 1, 4.0 / side);
+}
+
+TEST_P(OpTest, CrossEntropyMatchesWithAndWithoutAProjection) {
+  struct Setting {
+    int64_t rows, classes;
+    bool projects;
+    float smoothing;
+  };
+  for (const Setting s : {Setting{19, 5, false, 0}, {3, 9000, false, 0.1f}, {21, 211, true, 0.1f}, {2, 33003, true, 0}})
+    check_with_gradients([&](Trial& t) {
+      const Dim rows = t.sized("rows", s.rows);
+      std::vector<int32_t> labels(s.rows);
+      std::vector<float> weights(s.rows);
+      for (int r = 0; r < s.rows; ++r)
+        labels[r] = (s.classes - 1) * (r + 1) % s.classes, weights[r] = (r + 2) % 4 * 0.25f;
+      const int64_t width = s.projects ? 8 : s.classes;
+      const Given x = t.input({rows, width});
+      const Given matrix = s.projects ? t.parameter({s.classes, width}, 0.3) : x,
+                  bias = s.projects ? t.parameter({s.classes}) : x;
+      const Variable logits = s.projects ? cast(linear(x, matrix, bias), f32) : x.variable;
+      const CrossEntropy result =
+          cross_entropy(logits, t.integers(labels, {rows}), t.fixed(Tensor::from(weights), {rows}), s.smoothing);
+      t.expect(result.loss, [&](auto, auto) {
+        long double loss = 0;
+        for (int r = 0; r < s.rows; ++r) {
+          long double mass = 0, aimed = 0;
+          for (int c = 0; c < s.classes; ++c) {
+            const double logit = s.projects ? dot(x, r, matrix, c) + bias[c] : x(r, c);
+            mass += std::exp(logit);
+            aimed += logit * (double{s.smoothing} / s.classes + (c == labels[r]) * (1.0 - s.smoothing));
+          }
+          loss += weights[r] * (std::log(mass) - aimed);
+        }
+        return loss;
+      });
+      if (!s.projects && s.classes < 10)
+        t.expect(result.predictions, [&](auto, auto r) {
+          return std::max_element(&x.values[r * width], &x.values[r * width] + width) - &x.values[r * width];
+        });
+    });
+}
+
 }  // namespace
+
 }  // namespace weft::testing

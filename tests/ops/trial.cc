@@ -1,5 +1,6 @@
 // Runs a case in every way, and compares it with its float64 reference.
 #include "tests/ops/trial.h"
+#include "weft/ops/training/differentiate.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,6 +9,8 @@
 
 namespace weft::testing {
 namespace {
+
+constexpr double nudge = 1e-7;
 
 /// Of the relative L2 error: a few roundings in the type.
 double tolerance(DType dtype) { return dtype == f32 ? 2e-6 : dtype == f16 ? 8e-4 : 6e-3; }
@@ -40,28 +43,46 @@ Tensor Trial::random(const Shape& shape, double deviation, DType type) {
   return tensor.to(type);
 }
 
-Given Trial::feed(const Tensor& values, const Dims& shape) {
+Given Trial::fixed(const Tensor& values, const Dims& shape) {
   const std::string name = "input" + std::to_string(inputs_.size());
   inputs_[name] = values;
   return {graph.input(name, values.dtype, shape), values.values<double>(), values.width()};
 }
 
+Given Trial::varying(Given given) {
+  Slope& slope = slopes_.emplace_back(Slope{given.variable, std::vector<double>(given.values.size())});
+  std::minstd_rand signs(slopes_.size());
+  for (size_t i = 0; i < given.values.size(); ++i) {
+    slope.direction[i] = signs() >> 16 & 1 ? 1 : -1;
+    if (std::ssize(slopes_) == nudged_ + 1) given.values[i] += nudge * slope.direction[i];
+  }
+  return given;
+}
+
+Given Trial::input(const Tensor& values, const Dims& shape) { return varying(fixed(values.to(dtype), shape)); }
+
 Given Trial::input(const Dims& shape, double deviation) {
-  return feed(random(shape.resolve(sizes_), deviation, dtype), shape);
+  return input(random(shape.resolve(sizes_), deviation, f32), shape);
 }
 
 Given Trial::parameter(const Shape& shape, double deviation, std::optional<DType> type) {
   const Tensor values = random(shape, deviation, type.value_or(dtype));
-  return {graph.constant(values), values.values<double>(), values.width()};
+  return varying({graph.constant(values), values.values<double>(), values.width()});
 }
 
 Given Trial::integers(const std::vector<int32_t>& values, const Dims& shape) {
-  return feed(Tensor::from(values, shape.resolve(sizes_)), shape);
+  return fixed(Tensor::from(values, shape.resolve(sizes_)), shape);
 }
 
 Sequences Trial::sequences(const std::vector<int32_t>& lengths, const std::string& name) {
   const Dim tokens = sized(name, std::accumulate(lengths.begin(), lengths.end(), 0));
   return pack(integers(lengths, {sized("sequences", std::ssize(lengths))}), tokens);
+}
+
+Mask Trial::mask_of(const DropoutSite& site) {
+  const std::vector<int32_t> key{42, 3};
+  inputs_[std::string(random_key_input)] = Tensor::from(key);
+  return site.mask(key.data());
 }
 
 void Trial::expect_rows(Variable output, const std::function<Row(int64_t)>& row) {
@@ -81,6 +102,34 @@ void Trial::expect(Variable output, const std::function<double(int64_t, int64_t)
   });
 }
 
+void Trial::expect_gradients(const std::function<void(Trial&)>& build) {
+  std::vector<Variable> variables;
+  for (const Slope& slope : slopes_) variables.push_back(slope.variable);
+  std::vector<Variable> totals(variables.size());
+  std::map<std::string, Given> blend;
+  for (const auto& [name, output] : std::vector(graph.outputs())) {
+    if (output.dtype() == i32) continue;
+    blend[name] = fixed(random(output.shape().resolve(sizes_), 1, output.dtype()), output.shape());
+    for (size_t i = 0; const Variable found : gradients(output, variables, {.start = blend[name]})) {
+      if (found) totals[i] = totals[i] ? totals[i] + found : found;
+      ++i;
+    }
+  }
+
+  for (int i = 0; i < std::ssize(slopes_); ++i) {
+    if (!totals[i]) continue;
+    graph.output("gradient" + std::to_string(i), totals[i]);
+    Trial moved(dtype, i);
+    build(moved);
+    double change = 0;
+    for (const auto& [name, weights] : blend) {
+      const double *before = expected_[name].data(), *after = moved.expected_[name].data();
+      for (const double weight : weights.values) change += weight * (*after++ - *before++);
+    }
+    slopes_[i].expected = change / nudge;
+  }
+}
+
 void Trial::check(const Context& context, const ExecutorOptions& options) {
   ASSERT_FALSE(expected_.empty());
   Program program = compile(graph, context, {}, options);
@@ -89,17 +138,28 @@ void Trial::check(const Context& context, const ExecutorOptions& options) {
     SCOPED_TRACE(name);
     expect_close(first.at(name).values<double>(), expected, first.at(name).dtype == i32 ? 0 : tolerance(dtype));
   }
+  for (size_t i = 0; i < slopes_.size(); ++i) {
+    if (!slopes_[i].expected) continue;
+    // An error of length e shows along a random direction as about e; a gradient goes through more roundings than a
+    // value.
+    const auto found = first.at("gradient" + std::to_string(i)).values<double>();
+    const double length = std::sqrt(std::inner_product(found.begin(), found.end(), found.begin(), 0.0));
+    EXPECT_NEAR(std::inner_product(found.begin(), found.end(), slopes_[i].direction.begin(), 0.0), *slopes_[i].expected,
+                8 * tolerance(dtype) * length)
+        << "the gradient of random tensor " << i;
+  }
   for (int repeat = 0; repeat < (context.device().is_cuda() ? 2 : 0); ++repeat)
     for (const auto& [name, values] : program.run(inputs_))
       EXPECT_EQ(std::memcmp(values.data, first.at(name).data, values.bytes()), 0) << name << " changed in a later run";
 }
 
-void OpTest::check(const std::function<void(Trial&)>& build) const {
+void OpTest::check(const std::function<void(Trial&)>& build, bool gradients) const {
   const Context tuned(device(), {.threads = 2}), general(device(), {.threads = 1, .general_kernels = true});
   for (const DType dtype : {f32, f16, bf16}) {
     SCOPED_TRACE(to_string(dtype));
     Trial trial(dtype);
     build(trial);
+    if (gradients) trial.expect_gradients(build);
     trial.check(tuned, {.arena = ArenaMode::poisoned});
     if (on_gpu()) trial.check(tuned, {.arena = ArenaMode::separate});
     SCOPED_TRACE("with general kernels and no rewrites");

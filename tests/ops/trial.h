@@ -6,6 +6,7 @@
 
 #include "tests/support/devices.h"
 #include "weft/ops/compile.h"
+#include "weft/ops/dropout/mask.h"
 #include "weft/ops/ops.h"
 
 namespace weft::testing {
@@ -26,15 +27,22 @@ class Trial {
  public:
   using Row = std::vector<double>;
 
-  explicit Trial(DType dtype) : dtype(dtype) {}
+  /// `nudged` counts the case's random tensors. The reference sees that one moved a little, in a random direction.
+  explicit Trial(DType dtype, int nudged = -1) : dtype(dtype), nudged_(nudged) {}
 
   /// A symbol that has the value `count`.
   Dim sized(const std::string& name, int64_t count);
   Given input(const Dims& shape, double deviation = 1);
+  Given input(const Tensor& values, const Dims& shape);
   Given parameter(const Shape& shape, double deviation = 1, std::optional<DType> type = std::nullopt);
+  /// Values that have no gradient.
+  Given fixed(const Tensor& values, const Dims& shape);
   Given integers(const std::vector<int32_t>& values, const Dims& shape);
   /// Sequences of these lengths, in the rows `name`.
   Sequences sequences(const std::vector<int32_t>& lengths, const std::string& name = "tokens");
+
+  /// Feeds the graph's random key, and returns the mask that a dropout has under it.
+  Mask mask_of(const DropoutSite& site);
 
   void expect(Variable output, const std::function<double(int64_t row, int64_t column)>& element);
   void expect_rows(Variable output, const std::function<Row(int64_t row)>& row);
@@ -42,24 +50,37 @@ class Trial {
   /// Runs the graph directly, captured and replayed. The three must have the same bits, and be right.
   void check(const Context& context, const ExecutorOptions& options);
 
+  /// Adds the gradient of a random blend of the outputs for each random tensor. `check` compares them with finite
+  /// differences of the reference, which `build` makes again.
+  void expect_gradients(const std::function<void(Trial&)>& build);
+
   const DType dtype;
   Graph graph;
 
  private:
+  struct Slope {
+    Variable variable;
+    std::vector<double> direction;
+    std::optional<double> expected;  // Along that direction.
+  };
+
   Tensor random(const Shape& shape, double deviation, DType type);
-  Given feed(const Tensor& values, const Dims& shape);
+  Given varying(Given given);
 
   std::mt19937 generator_{7};
   SymbolValues sizes_;
   std::map<std::string, Tensor> inputs_;
   std::map<std::string, std::vector<double>> expected_;
+  int nudged_;
+  std::vector<Slope> slopes_;
 };
 
 class OpTest : public OnEachDevice {
  protected:
   /// Checks a case in each float type, with tuned and general kernels, with and without rewrites, in an arena full of
   /// NaN and in separate allocations.
-  void check(const std::function<void(Trial&)>& build) const;
+  void check(const std::function<void(Trial&)>& build, bool gradients = false) const;
+  void check_with_gradients(const std::function<void(Trial&)>& build) const { check(build, true); }
 };
 
 }  // namespace weft::testing

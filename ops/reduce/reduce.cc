@@ -1,0 +1,33 @@
+// The sum of all elements, and its gradient.
+#include "weft/ops/reduce/reduce.h"
+
+#include "weft/ops/checks.h"
+#include "weft/ops/layout/layout.h"
+#include "weft/ops/reduce/op.h"
+
+namespace weft {
+namespace {
+
+/// Its input as it is. It keeps a gradient that is the same for all rows out of spare ones, by allowing none.
+struct Exact : ViewOp {
+  std::string name() const override { return "exact"; }
+  std::vector<Type> infer(std::span<const Variable> inputs) const override { return {inputs[0].type()}; }
+  std::optional<TensorView> view(const TensorView& input, const Shape&) const override { return input; }
+  bool needs_exact_sizes() const override { return true; }
+};
+
+}  // namespace
+
+std::vector<Variable> SumRows::gradient(const Backward& backward) const {
+  const Variable x = backward.inputs[0];
+  return {x.graph().add<Exact>({broadcast(cast(backward.gradients[0], x.dtype()), x.shape())})};
+}
+
+Variable sum(Variable x) {
+  require_floats("sum", x);
+  const Dim width = x.shape().rank() > 1 && x.shape().back().fixed() ? x.width() : 1;
+  const Variable columns = x.graph().add<SumRows>({reshape(x, {-1, width})}, f32, true);
+  return reshape(width == 1 ? columns : sum_rows(reshape(columns, {-1, 1}), f32), {});
+}
+
+}  // namespace weft

@@ -1,0 +1,196 @@
+// Adds the backward pass and the update to a graph, over flat buffers.
+#include "weft/ops/training/learner.h"
+
+#include <algorithm>
+
+#include "weft/ops/checks.h"
+#include "weft/ops/compile.h"
+#include "weft/ops/matmul/op.h"
+#include "weft/ops/rewrites.h"
+#include "weft/ops/training/differentiate.h"
+#include "weft/ops/training/flat_layout.h"
+#include "weft/ops/training/op.h"
+
+namespace weft {
+
+Kernel AccumulateProduct::bind(const Operands& bound) const {
+  const auto part = [this](const Operands& operands) { return static_cast<float*>(operands.outputs[0].data) + offset; };
+  const TensorView matrix{
+      part(bound), f32, {bound.inputs[left].width(), bound.inputs[right].width()}, bound.context.device()};
+  Nested product = bind_outer_product(bound.context, bound.inputs[left], bound.inputs[right], matrix, matrix);
+  const auto run = [product, part](const Operands& o) mutable {
+    product.run({o.inputs[left].data, o.inputs[right].data, nullptr, part(o)}, {part(o)}, o.scratch);
+  };
+  return {run, product.scratch_bytes()};
+}
+
+class Learner::Buffers {
+ public:
+  Buffers(std::shared_ptr<Executor> shared, const Graph& original, LearnerOptions given)
+      : executor(std::move(shared)), options(std::move(given)), layout(make_layout(original)) {
+    const Optimizer& optimizer = options.optimizer;
+    const bool adam = optimizer.kind == Optimizer::Kind::adamw;
+    names = {{Update::gradients, "gradients"}, {Update::masters, "masters"}};
+    if (adam || optimizer.momentum != 0) names[Update::first_moments] = adam ? "exp_avg" : "momentum_buffer";
+    if (adam) names[Update::second_moments] = "exp_avg_sq";
+    if (layout.dtype() != f32) names[Update::working] = "working";
+    require(!executor->has_state(state_name(Update::masters)), "a model can have only one trainer at a time");
+  }
+
+  ~Buffers() {
+    try {
+      const std::lock_guard lock(executor->context());
+      for (const auto& [buffer, name] : names) executor->drop_state(state_name(buffer));
+    } catch (const Error&) {  // The device has failed, and its memory goes with the executor.
+    }
+  }
+
+  std::string state_name(int buffer) const { return "learner." + names.at(buffer); }
+
+  Variable state(Graph& graph, int buffer) const {
+    if (!names.contains(buffer)) return {};
+    return graph.state(state_name(buffer), buffer == Update::working ? layout.dtype() : f32, {layout.size()});
+  }
+
+  std::map<std::string, Tensor> views(int buffer, const std::string& suffix = "") const {
+    std::map<std::string, Tensor> views;
+    const Tensor& flat = executor->state(state_name(buffer));
+    for (const auto& [name, part] : layout.parts())
+      views[name + suffix] = flat.slice(0, part.offset, part.offset + part.shape.elements()).reshape(part.shape);
+    return views;
+  }
+
+  void fill(const std::map<std::string, Tensor>& targets, const std::map<std::string, Tensor>& values) const {
+    for (const auto& [name, target] : targets) {
+      const auto found = values.find(name);
+      require(found != values.end(), "there are no values for '{}'", name);
+      require(found->second.shape == target.shape, "'{}' has shape {}, but its values have {}", name, target.shape,
+              found->second.shape);
+    }
+    const Context& context = executor->context();
+    for (const auto& [name, target] : targets) context.copy(values.at(name), target);
+    if (names.contains(Update::working))
+      context.copy(executor->state(state_name(Update::masters)), executor->state(state_name(Update::working)));
+    context.wait();
+  }
+
+  /// Frees the parameters for which `learns` holds, and makes the rewrites that gradients can be taken through.
+  void prepare(Graph& graph, const std::function<bool(const std::string&)>& learns) const {
+    for (const Variable parameter : graph.variables(Role::parameter))
+      if (!parameter.values() && is_float(parameter.dtype()) && (!learns || learns(parameter.name())))
+        graph.unfreeze(parameter);
+    graph.prune();
+    if (executor->options().rewrites) fuse_before_gradients(graph);
+  }
+
+  void add_backward(Graph& graph, const std::string& from,
+                    const std::vector<std::pair<Variable, int64_t>>& views) const {
+    const auto output = std::ranges::find(graph.outputs(), from, &Output::name);
+    require(output != graph.outputs().end(), "the graph has no output named '{}' to train on", from);
+    const Variable result = output->variable;
+    const Variable start =
+        result.shape().empty() ? Variable() : graph.input(from + ".gradient", result.dtype(), result.shape());
+    std::vector<Variable> variables;
+    for (const auto& [view, offset] : views) variables.push_back(view);
+    const std::vector<Variable> found = weft::gradients(result, variables, {start, options.recompute});
+
+    // Each is added to the sums right where it is made, so that neither it nor what it is made of lives on.
+    std::multimap<int, size_t> by_place;
+    for (size_t i = 0; i < found.size(); ++i)
+      if (found[i]) by_place.emplace(found[i].producer() ? found[i].producer()->place : 0, i);
+    Variable sums = state(graph, Update::gradients);
+    for (const auto& [place, i] : by_place) {
+      const Node* maker = found[i].producer();
+      graph.edit_at(maker);
+      sums = maker && maker->as<OuterProduct>()
+                 ? graph.add<AccumulateProduct>({sums, maker->inputs[0], maker->inputs[1]}, views[i].second)
+                 : graph.add<Accumulate>({sums, found[i]}, views[i].second);
+    }
+    graph.edit_at(nullptr);
+  }
+
+  void add_update(Graph& graph) const {
+    const Variable norm = graph.add<FlatNorm>({state(graph, Update::gradients)});
+    std::vector<Variable> inputs{graph.input(std::string(update_input), f32, {sizeof(UpdateValues) / sizeof(float)}),
+                                 norm};
+    std::vector<int> present;
+    for (int buffer = Update::gradients; buffer <= Update::working; ++buffer)
+      if (inputs.emplace_back(state(graph, buffer))) present.push_back(buffer);
+    graph.add<Update>(inputs, options.optimizer, layout.decaying(), present);
+    graph.output(std::string(norm_output), norm);
+  }
+
+  const std::shared_ptr<Executor> executor;
+  const LearnerOptions options;
+  const FlatLayout layout;
+  std::map<int, std::string> names;  // Of the buffers that this optimizer needs, by their place in Update's inputs.
+  std::map<std::string, Tensor> parameters;
+
+ private:
+  FlatLayout make_layout(const Graph& original) const {
+    Graph graph = original;
+    prepare(graph, options.learns);
+    return {graph, [&](Variable parameter) {
+              return options.decays ? options.decays(parameter.name()) : parameter.shape().rank() >= 2;
+            }};
+  }
+};
+
+Learner::Learner(std::shared_ptr<Executor> executor, const Graph& graph, LearnerOptions options)
+    : buffers_(std::make_unique<Buffers>(std::move(executor), graph, std::move(options))) {
+  Buffers& buffers = *buffers_;
+  const std::lock_guard lock(buffers.executor->context());
+  Graph declarations;
+  for (const auto& [buffer, name] : buffers.names) buffers.executor->declare_state(buffers.state(declarations, buffer));
+  buffers.parameters = buffers.views(Update::masters);
+  buffers.fill(buffers.parameters, buffers.executor->weights().values());
+}
+
+Learner::~Learner() = default;
+
+Program Learner::compile(const Graph& original, Pass pass, const std::string& from) const {
+  const Buffers& buffers = *buffers_;
+  Graph graph = original;
+  buffers.prepare(graph, [&](const std::string& name) { return buffers.layout.parts().contains(name); });
+  const int read = buffers.names.contains(Update::working) ? Update::working : Update::masters;
+  const auto views = buffers.layout.attach(graph, buffers.state(graph, read));
+  if (pass != Pass::forward) buffers.add_backward(graph, from, views);
+  if (pass == Pass::step) buffers.add_update(graph);
+  return weft::compile(graph, buffers.executor);
+}
+
+Program Learner::compile_update() const {
+  Graph graph;
+  buffers_->add_update(graph);
+  return weft::compile(graph, buffers_->executor);
+}
+
+Tensor Learner::update_values(float learning_rate, int64_t step) const {
+  require(step >= 1, "updates count from 1, not {}", step);
+  const Optimizer& optimizer = buffers_->options.optimizer;
+  const auto correction = [&](double beta) { return 1 - std::pow(beta, step); };
+  return Tensor::from(std::vector<float>{learning_rate, static_cast<float>(correction(optimizer.beta1)),
+                                         static_cast<float>(std::sqrt(correction(optimizer.beta2)))});
+}
+
+std::map<std::string, Tensor> Learner::parameters() const { return buffers_->parameters; }
+
+std::map<std::string, Tensor> Learner::gradients() const { return buffers_->views(Update::gradients); }
+
+std::map<std::string, Tensor> Learner::moments() const {
+  std::map<std::string, Tensor> all;
+  for (const int buffer : {Update::first_moments, Update::second_moments})
+    if (buffers_->names.contains(buffer)) all.merge(buffers_->views(buffer, "." + buffers_->names.at(buffer)));
+  return all;
+}
+
+void Learner::restore(const std::map<std::string, Tensor>& parameters, const std::map<std::string, Tensor>& moments) {
+  std::map<std::string, Tensor> targets = this->moments(), values = moments;
+  targets.insert(buffers_->parameters.begin(), buffers_->parameters.end());
+  values.insert(parameters.begin(), parameters.end());
+  buffers_->fill(targets, values);
+}
+
+void Learner::publish() { buffers_->executor->weights().replace(buffers_->parameters); }
+
+}  // namespace weft
