@@ -5,7 +5,6 @@
 #include "weft/ops/layout/axis.h"
 #include "weft/ops/layout/layout.h"
 #include "weft/ops/layout/pad.h"
-#include "weft/ops/matmul/matmul.h"
 #include "weft/ops/reduce/op.h"
 
 namespace weft {
@@ -119,10 +118,7 @@ class Broadcast : public ShapedView {
     std::ranges::stable_partition(
         order, [&](int axis) { return (axis < added || from[axis - added] != to[axis]) == from.fixed(); });
     if (from.fixed()) return {reshape(sum_rows(reshape(permute(out, order), {-1, product(from)}), out.dtype()), from)};
-    const Variable matrix = reshape(permute(out, order), {product(from), -1});
-    const Variable ones =
-        out.graph().constant(Tensor::from(std::vector(matrix.width(), 1.f), {1, matrix.width()}), out.dtype());
-    return {reshape(linear(matrix, ones), from)};
+    return {reshape(sum_columns(reshape(permute(out, order), {product(from), -1})), from)};
   }
 
   std::optional<TensorView> view(const TensorView& input, const Shape& shape) const override {

@@ -24,4 +24,7 @@ struct SumRows : DeviceOp<SumRows> {
 /// For gradients, whose spare rows are zeros.
 inline Variable sum_rows(Variable x, DType dtype) { return x.graph().add<SumRows>({x}, dtype); }
 
+/// [..., width] to [..., 1].
+Variable sum_columns(Variable x);
+
 }  // namespace weft

@@ -3,6 +3,7 @@
 
 #include "weft/ops/checks.h"
 #include "weft/ops/layout/layout.h"
+#include "weft/ops/matmul/matmul.h"
 #include "weft/ops/reduce/op.h"
 
 namespace weft {
@@ -21,6 +22,10 @@ struct Exact : ViewOp {
 std::vector<Variable> SumRows::gradient(const Backward& backward) const {
   const Variable x = backward.inputs[0];
   return {x.graph().add<Exact>({broadcast(cast(backward.gradients[0], x.dtype()), x.shape())})};
+}
+
+Variable sum_columns(Variable x) {
+  return linear(x, x.graph().constant(Tensor::from(std::vector(x.width(), 1.f), {1, x.width()}), x.dtype()));
 }
 
 Variable sum(Variable x) {

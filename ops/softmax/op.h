@@ -17,6 +17,7 @@ struct Softmax : DeviceOp<Softmax> {
   std::vector<Type> infer(std::span<const Variable> inputs) const override {
     return {{f32, inputs[inputs[indices] ? indices : logits].shape()}};
   }
+  std::vector<Variable> gradient(const Backward& backward) const override;
   Layout accepts(int input) const override { return input == indices ? Layout::contiguous : Layout::rows; }
   bool maps_rows_of(int) const override { return true; }
   Kernel bind_cpu(const Operands& operands) const;

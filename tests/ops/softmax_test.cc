@@ -16,7 +16,7 @@ Trial::Row logprobs(const Given& logits, int64_t row) {
 
 TEST_P(OpTest, Softmax) {
   for (const int32_t width : {2, 211, 20000})
-    check([&](Trial& trial) {
+    check_with_gradients([&](Trial& trial) {
       const Dim rows = trial.sized("rows", 3);
       const Given first = trial.input({rows, width}, 4), second = trial.input({rows, width}, 30);
       const Given indices = trial.integers({0, width - 1, width / 2}, {rows});

@@ -11,6 +11,8 @@ namespace weft::testing {
 namespace {
 
 constexpr double nudge = 1e-7;
+/// The least slope that a difference of float64 values near 1 can show.
+constexpr double resolution = std::numeric_limits<double>::epsilon() / nudge;
 
 /// Of the relative L2 error: a few roundings in the type.
 double tolerance(DType dtype) { return dtype == f32 ? 2e-6 : dtype == f16 ? 8e-4 : 6e-3; }
@@ -145,7 +147,7 @@ void Trial::check(const Context& context, const ExecutorOptions& options) {
     const auto found = first.at("gradient" + std::to_string(i)).values<double>();
     const double length = std::sqrt(std::inner_product(found.begin(), found.end(), found.begin(), 0.0));
     EXPECT_NEAR(std::inner_product(found.begin(), found.end(), slopes_[i].direction.begin(), 0.0), *slopes_[i].expected,
-                8 * tolerance(dtype) * length)
+                8 * tolerance(dtype) * length + resolution)
         << "the gradient of random tensor " << i;
   }
   for (int repeat = 0; repeat < (context.device().is_cuda() ? 2 : 0); ++repeat)
