@@ -99,6 +99,12 @@ ScoreFunction LoadedModel::score_function() {
   return score_function_.get([&] { return within(name_, [&] { return checkpoint_score_function(*this); }); });
 }
 
+Generator& LoadedModel::generator() {
+  return generator_.get([&] {
+    return Generator({members_, executor_, dtype_, find_tokenizer(), source().generation_defaults()});
+  });
+}
+
 Batcher& LoadedModel::batcher(std::string_view key, const Pass::Readout& readout, Padding padding) {
   require(members_.size() == 1, "{}: an ensemble can only generate and score", name_);
   std::unique_lock lock(batchers_mutex_);

@@ -54,6 +54,7 @@ class LoadedModel {
   Lazy<std::optional<Tokenizer>> tokenizer_;
   Lazy<ImageProcessor> image_processor_;
   Lazy<ScoreFunction> score_function_;
+  Lazy<Generator> generator_;
   std::mutex batchers_mutex_;
   std::map<std::pair<std::string, Padding>, Lazy<Batcher>> batchers_;
 };

@@ -17,6 +17,14 @@ Tokenizer Model::load_tokenizer(const std::string& name, const ModelOptions& opt
   return std::move(*tokenizer);
 }
 
+std::vector<Generation> Model::generate(const Prompts& prompts, const GenerateOptions& options) const {
+  return loaded_->generator().generate(prompts, options);
+}
+
+std::vector<Score> Model::score(const Prompts& prompts, const ScoreOptions& options) const {
+  return loaded_->generator().score(prompts, options);
+}
+
 const Tokenizer& Model::tokenizer() const { return loaded_->tokenizer(); }
 bool Model::has_tokenizer() const { return loaded_->find_tokenizer().has_value(); }
 const Facts& Model::facts() const { return loaded_->facts(); }

@@ -58,4 +58,8 @@ ImageProcessor Source::image_processor() const {
   return ImageProcessor(*config);
 }
 
+GenerateOptions Source::generation_defaults() const {
+  return repository_ ? read_generation_defaults(*repository_) : GenerateOptions{};
+}
+
 }  // namespace weft

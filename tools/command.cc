@@ -18,8 +18,8 @@ Option& Command::add_file(std::string names, std::filesystem::path& target, std:
 
 Commands make_commands() {
   Commands commands;
-  for (const auto make :
-       {make_embed, make_classify, make_rerank, make_tokenize, make_forward, make_run, make_inspect, make_bench})
+  for (const auto make : {make_embed, make_classify, make_rerank, make_generate, make_score, make_tokenize,
+                          make_forward, make_run, make_inspect, make_bench})
     commands.push_back(make());
   return commands;
 }

@@ -79,11 +79,29 @@ Measurement measure_forward(const Model& model, const Work& work, double seconds
   });
 }
 
+Measurement measure_generation(const Model& model, const Work& work, double seconds) {
+  require(!model.facts().image, "a model of images generates no tokens");
+  RandomInputs random;
+  Prompts prompts;
+  for (const int32_t length : work.lengths)
+    prompts.push_back({.ids = random.ids(length, model.facts().vocabulary_size)});
+  GenerateOptions options{.max_new_tokens = work.new_tokens, .num_beams = work.beams, .do_sample = false};
+  options.eos_token_id.emplace();
+  options.forced_eos_token_id = -1;
+  if (model.facts().structure == Structure::encoder_decoder) options.decoder_start_token_id = 0;
+  return time_calls(model.context(), model.dtype(), seconds, [&] {
+    for (const Generation& result : model.generate(prompts, options)) {
+      require(result.error.empty(), "{}", result.error);
+      require(std::ssize(result.ids) == work.new_tokens, "the model had room for only {} of {} new tokens",
+              result.ids.size(), work.new_tokens);
+    }
+  });
+}
+
 }  // namespace
 
 Measurement measure(const Model& model, const Work& work, double seconds) {
-  require(!work.new_tokens, "generation cannot be timed yet");
-  Measurement measured = measure_forward(model, work, seconds);
+  Measurement measured = (work.new_tokens ? measure_generation : measure_forward)(model, work, seconds);
   measured.peak_bytes = model.memory().total();
   return measured;
 }

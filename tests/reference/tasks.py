@@ -111,12 +111,20 @@ def padded_batches() -> None:
         save_file(inputs | {output: model(**inputs)[output] * mask[..., None]}, OUT / f"{name}.safetensors")
 
 
+def generations() -> dict[str, Any]:
+    model: Any = hf.GPT2LMHeadModel.from_pretrained(OUT / "gpt2")
+    ids = tokenizer()(TEXTS[2], return_tensors="pt").input_ids
+    beams = model.generate(ids, max_new_tokens=8, num_beams=3, no_repeat_ngram_size=1, suppress_tokens=[0, 1, 4])
+    return {"beams": beams[0, ids.shape[1] :].tolist(), "perplexity": model(ids, labels=ids).loss.exp().item()}
+
+
 def main() -> None:
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
     shutil.rmtree(OUT, ignore_errors=True)
     expected = {"texts": TEXTS, "images": IMAGES} | embeddings() | classifications() | images()
     padded_batches()
+    expected |= generations()
     (OUT / "expected.json").write_text(json.dumps(expected, default=lambda number: number.item()) + "\n")
 
 

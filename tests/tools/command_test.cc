@@ -12,7 +12,8 @@ using ::testing::MatchesRegex;
 using Command = Shell;
 
 TEST_F(Command, EveryCommandHasHelpWithAnExample) {
-  for (const std::string name : {"embed", "classify", "rerank", "tokenize", "forward", "run", "inspect", "bench"}) {
+  for (const std::string name :
+       {"embed", "classify", "rerank", "generate", "score", "tokenize", "forward", "run", "inspect", "bench"}) {
     const Finished help = run("weft " + name + " --help");
     EXPECT_EQ(help.status, 0);
     EXPECT_THAT(help.out, HasSubstr("Examples:\n  weft " + name));
@@ -31,6 +32,7 @@ TEST_F(Command, WrongUsageIsOneLineAndStatusTwo) {
   expect_refusal("weft embed $M/bert hi --threads -1", 2, "--threads");
   expect_refusal("weft embed $M/bert hi --max-length 1x", 2, "--max-length: expected a whole number");
   expect_refusal("weft embed $M/bert hi --memory-limit 4", 2, "MiB");
+  expect_refusal("weft generate $M/gpt2 hi --temperature nan", 2, "--temperature");
   expect_refusal("weft inspect $M/bert extra", 2, "'extra'");
   expect_refusal("weft bench bert-644", 2, "did you mean 'bert-64'");
   expect_refusal("weft bench bert-1 --batch 2", 2, "sizes of its own");
@@ -85,6 +87,48 @@ TEST_F(Command, ClassifyGivesOffsetsInCharacters) {
 TEST_F(Command, RerankKeepsTheOrder) {
   const Finished ranked = run("weft rerank $M/ranker 'the cat' hi '' --json");
   for (size_t i = 0; i < 2; ++i) EXPECT_NEAR(ranked.json(i)["score"], expected("ranker")[i], 1e-5);
+}
+
+TEST_F(Command, GenerateGivesOneAnswerStreamedInJsonAndFromAJob) {
+  const std::string generate =
+      "weft generate $M/gpt2 'The cat sat on the mat.' --max-new-tokens 8 --num-beams 3 --no-repeat-ngram-size 1 "
+      "--suppress-tokens 0,1,4";
+  const Json result = run(generate + " --json").json();
+  EXPECT_EQ(result["ids"], expected("beams"));
+  EXPECT_EQ(run(generate).out, result["text"].get<std::string>() + '\n');
+  scratch.write("job.yaml",
+                "{command: generate, model: gpt2, texts: The cat sat on the mat., max_new_tokens: 8, num_beams: 3,\n"
+                " no_repeat_ngram_size: 1, suppress_tokens: [0, 1, 4], json: true}");
+  EXPECT_EQ(run("cp -r $M/gpt2 .; weft run job.yaml").json(), result);
+}
+
+TEST_F(Command, EnsembleOfTwinsAgreesWithOne) {
+  const std::string options = " hi --max-new-tokens 6 --json";
+  EXPECT_EQ(run("weft generate $M/gpt2:$M/gpt2" + options).json()["ids"],
+            run("weft generate $M/gpt2" + options).json()["ids"]);
+  expect_refusal("cp -r $M/gpt2 other; sed -i s/london/paris/ other/tokenizer.json; weft generate $M/gpt2:other hi", 1,
+                 "different vocabularies");
+}
+
+TEST_F(Command, DrawnSeedIsReportedAndRepeatsTheSample) {
+  const std::string sample = "weft generate $M/gpt2 hi --temperature 2 --min-new-tokens 20 --max-new-tokens 20 ";
+  const Finished first = run(sample);
+  ASSERT_THAT(first.log, HasSubstr("--seed"));
+  const Finished again = run(sample + first.log.substr(first.log.find("--seed")));
+  EXPECT_EQ(again.out, first.out);
+  EXPECT_EQ(again.log, "");
+}
+
+TEST_F(Command, GeneratedLineBreaksStayOnTheirInputsLine) {
+  const Finished finished = run(R"(cp -r $M/gpt2 .; sed -i 's/"london"/"a\\nb"/' gpt2/tokenizer.json
+    printf 'hi\n\ncat\n' | weft generate gpt2 --input - --max-new-tokens 1 --forced-eos-token-id 16)");
+  EXPECT_THAT(finished.lines(), ElementsAre(HasSubstr("a\\nb"), HasSubstr("a\\nb"), HasSubstr("a\\nb")));
+}
+
+TEST_F(Command, ScoreGivesThePerplexity) {
+  const Json score = run("weft score $M/gpt2 'The cat sat on the mat.' --json").json();
+  EXPECT_EQ(score["tokens"], 8);
+  EXPECT_NEAR(score["perplexity"], expected("perplexity"), 1e-3);
 }
 
 TEST_F(Command, BadRecordKeepsItsLineAndTheRestGoOn) {
@@ -165,6 +209,8 @@ TEST_F(Command, BenchTimesAnyModel) {
   EXPECT_THAT(timed.json(1)["workload"].get<std::string>(), HasSubstr("vit"));
   EXPECT_GT(timed.json()["ms"], 0);
   EXPECT_EQ(timed.json()["peak_mib"], 1);
+  EXPECT_EQ(run("weft bench $M/gpt2 $M/bart --length 4 --new-tokens 9 --num-beams 2 --seconds 0").lines().size(), 2);
+  expect_refusal("weft bench $M/gpt2 --length 60 --new-tokens 9", 1, "of 9 new tokens");
   EXPECT_EQ(run("weft bench cpu-minilm-1 --seconds 0 --json").json()["calls"], 3);
 }
 
