@@ -80,10 +80,8 @@ void Batch::admit() {
     if (!running_.empty() && rows + request->beams() > most_rows_) break;
     if (tokens > 0 && tokens + own_tokens > most_tokens_) break;
     attempt(std::array{Step{request}}, [&] {
-      // The estimate of the arena is on the safe side, and must not keep out a request that has nothing to wait for.
       std::optional<Lease> lease =
           cache_.admit(*request, programs_.arena_bytes(rows + request->beams(), tokens + own_tokens));
-      if (!lease && running_.empty()) lease = cache_.admit(*request, 0);
       require(lease || !running_.empty(), "there is no longer room for this request's cache");
       full_ = !lease;
       if (lease) running_.push_back({request, std::move(*lease)});
@@ -160,16 +158,23 @@ void Batch::read(Flight& flight) {
 
 std::span<const Event> Batch::advance() {
   events_.clear();
-  {
+  const int64_t before = queued_;
+  try {
     const std::lock_guard lock(executor_->context());
     cache_.forget_budget();
     sweep();
     admit();
     attempt(running_, [&] { launch_step(); });
+  } catch (const std::exception& failure) {  // The device is lost. No caller may be left to wait for it.
+    for (const auto& request : arrived_) end(*request, failure.what());
+    for (const auto& request : waiting_) end(*request, failure.what());
+    for (const Running& running : running_) end(*running.request, failure.what());
+    arrived_.clear(), waiting_.clear();
   }
   // Separate groups are the one case in which a step depends on what has ended.
   const auto needs_results = [](const Running& running) { return running.request->settings().search.separate_groups; };
-  const int64_t ahead = running_.empty() || std::ranges::any_of(running_, needs_results) ? 0 : std::ssize(flights_) - 1;
+  const int64_t ahead =
+      queued_ == before || std::ranges::any_of(running_, needs_results) ? 0 : std::ssize(flights_) - 1;
   for (; queued_ - read_ > ahead; ++read_) {
     Flight& flight = flights_[read_ % flights_.size()];
     attempt(flight.steps, [&] { flight.marker.wait(), read(flight); });

@@ -71,8 +71,10 @@ std::optional<Lease> Cache::admit(const Request& request, size_t arena_bytes) {
   counts[sources] = std::max(counts[sources], source + source_rows);
   counts[cells] = std::max(counts[cells], first_cell + request.cells());
   if (!has_indices(counts)) return std::nullopt;
-  if (const size_t growth = growth_for(counts); growth > 0 || arena_bytes > promised_arena_)
-    if (growth + arena_bytes - std::min(arena_bytes, budget().arena) > budget().spare) return std::nullopt;
+  // The size of the arena is on the safe side, and must not keep out a request that has nothing to wait for.
+  const size_t growth = growth_for(counts), arena = promised_pages_ > 0 ? arena_bytes : 0;
+  if (growth > 0 || arena > promised_arena_)
+    if (growth + arena - std::min(arena, budget().arena) > budget().spare) return std::nullopt;
 
   promised_arena_ = std::max(promised_arena_, arena_bytes);
   promised_pages_ += pages;
@@ -87,6 +89,7 @@ std::optional<Lease> Cache::admit(const Request& request, size_t arena_bytes) {
 void Cache::release(const Lease& lease) {
   promised_pages_ -= lease.promised_pages;
   free_pages_.insert(free_pages_.end(), lease.pages.rbegin(), lease.pages.rend());
+  if (promised_pages_ == 0) free_pages_.clear(), pages_ = 1;  // That also forgets pages that never got their memory.
   sources_.release(lease.source);
   cells_.release(lease.cells);
 }

@@ -72,7 +72,7 @@ class Cache {
 
   Runs sources_, cells_;
   std::vector<int32_t> free_pages_;
-  int64_t pages_ = 1;  // Ever used. The first holds slot 0.
+  int64_t pages_ = 1;  // In use or free. The first holds slot 0.
   int64_t promised_pages_ = 0;
 };
 

@@ -115,6 +115,8 @@ void Scorer::score(std::span<const ScoredText> texts, const ScoreOptions& option
   const int64_t positions = model_.target().positions;
   require(options.window >= 0 && options.window <= positions, "window must be between 0 and {}, not {}", positions,
           options.window);
+  require(!model_.has_encoder() || (!options.window && !options.stride),
+          "a window slides only over the text of a model with no encoder");
   const int64_t size = options.window ? options.window : positions;
   require(options.stride >= 0 && options.stride <= size, "stride must be between 0 and {}, not {}", size,
           options.stride);

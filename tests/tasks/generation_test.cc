@@ -115,6 +115,9 @@ class Generate : public testing::OnEachDevice {
     EXPECT_LT(ended, hypotheses);
   }
 
+  /// What cuBLAS may ask for at one size and not at another.
+  size_t workspace() const { return on_gpu() ? 8 << 20 : 0; }
+
   std::shared_ptr<Executor> executor;
 
  private:
@@ -150,7 +153,7 @@ TEST_P(Generate, ScoringALongTextNeedsLittleMemory) {
   const std::vector<Prompt> texts = {{.ids = random_ids(3000, 0)}, {.ids = Ids{}}, {.ids = Ids{7}}};
   const std::vector<Score> expected = roomy.score(texts, {});
   const MemoryUse use = executor->memory();
-  Generator tight(parts({"gpt2"}, {.memory_limit = use.weights + (use.state + use.arena) / 4}));
+  Generator tight(parts({"gpt2"}, {.memory_limit = use.weights + (use.state + use.arena) / 4 + workspace()}));
   const std::vector<Score> scores = tight.score(texts, {});
   EXPECT_EQ(scores[0].tokens, 2999) << scores[0].error;
   EXPECT_NEAR(scores[0].perplexity / expected[0].perplexity, 1, 1e-5);
@@ -181,7 +184,7 @@ TEST_P(Generate, NarrowTypesStayCloseToFloat32) {
       ASSERT_EQ(results[i].error, "");
       EXPECT_THAT(
           results[i].logprobs,
-          ::testing::Pointwise(::testing::FloatNear(narrow_parts.dtype == f16 ? 0.02 : 0.16), scores[i].logprobs));
+          ::testing::Pointwise(::testing::FloatNear(narrow_parts.dtype == f16 ? 0.01 : 0.08), scores[i].logprobs));
     }
   }
 }
@@ -318,13 +321,12 @@ TEST_P(Generate, RequestsWaitForAFullCacheAndOneThatCannotFitFails) {
   for (const char* name : {"gpt2", "t5"}) {
     const std::vector<Generation> expected = load(name).generate(prompts, options);
     const MemoryUse roomy = executor->memory();
-    const size_t limit = roomy.weights + roomy.arena + roomy.state / 4;
+    const size_t limit = roomy.weights + roomy.arena + roomy.state / 4 + workspace();
     Generator generator(parts({name}, {.memory_limit = limit}));
     const std::vector<Generation> results = generator.generate(prompts, options);
     for (size_t i = 0; i < prompts.size(); ++i) expect_same(results[i], expected[i]);
     EXPECT_LE(executor->memory().total(), limit);
-    if (on_gpu())
-      continue;  // There the arena holds cuBLAS's workspace, and so the limit is far above this model's needs.
+    if (workspace()) continue;  // That dwarfs this model's cache.
     EXPECT_LT(executor->memory().state, roomy.state);
     EXPECT_THAT(one(generator, prompts[0], {.max_new_tokens = 60, .num_beams = 200}).error,
                 HasSubstr("need a cache of"));
