@@ -61,7 +61,7 @@ def embeddings() -> dict[str, Any]:
 def classifications() -> dict[str, Any]:
     texts = hf.pipeline("text-classification", bert("classifier", hf.BertForSequenceClassification, ["x", "y", "z"]))
     tags = ["I-PER", "O", "B-PER", "I-LOC", "B-LOC"]
-    tokens = hf.pipeline("token-classification", bert("tagger", hf.BertForTokenClassification, tags))
+    tokens: Any = hf.pipeline("token-classification", bert("tagger", hf.BertForTokenClassification, tags))
     # With centred logits, every kind of tag occurs.
     tokens.model.classifier.bias -= tokens.model(**tokenizer()(TEXTS[3], return_tensors="pt")).logits[0].mean(0)
     tokens.model.save_pretrained(OUT / "tagger")
