@@ -126,10 +126,15 @@ TEST_P(Batching, MemoryLevelsOffOverManyRequests) {
   const auto serve = [&](int requests) {
     for (int i = 0; i < requests; ++i) model.embed(random_inputs(random, 1 + i % 3, 40));
   };
-  model.embed(std::vector<Input>(3, {.ids = std::vector<int32_t>(40)}));
-  serve(5000);
+  // Every size from the largest down, and twice, since a GPU captures a plan when it recurs.
+  for (int count = 3; count > 0; --count)
+    for (int tokens = 40 * count; tokens >= count; --tokens) {
+      std::vector<Input> inputs(count, {.ids = std::vector<int32_t>()});
+      for (int token = 0; token < tokens; ++token) inputs[token % count].ids->push_back(0);
+      model.embed(inputs), model.embed(inputs);
+    }
   const size_t held = model.memory().total(), heap = heap_bytes();
-  serve(5000);
+  serve(10000);
   EXPECT_EQ(model.memory().total(), held);
   EXPECT_LT(heap_bytes(), heap + (256 << 10));
 }
