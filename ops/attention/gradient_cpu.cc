@@ -11,7 +11,7 @@ namespace {
 // Small enough that Eigen keeps the blocks that it packs on the stack.
 constexpr int block_queries = 64, block_keys = 64;
 
-void add_block(const GradientOperands<float>& a, const Pairing& pairing, int head, Span queries, Span keys) {
+void add_block(const GradientOperands<float>& a, const Pairing& pairing, int head, RowSpan queries, RowSpan keys) {
   const auto of_query = [&](const Rows<float>& rows) {
     return cpu::matrix(rows, queries.begin, queries.size(), a.query_column(head), a.heads.size);
   };
@@ -56,7 +56,7 @@ void find_gradients(const GradientOperands<float>& a, int sequence, int first_he
   for (int head = first_head; head < first_head + a.heads.group; ++head) {
     clear(a.of_queries, a.query_tiling, a.query_column(head));
     for (int query = pairing.queries.begin; query < pairing.queries.end; query += block_queries) {
-      const Span queries{query, std::min(query + block_queries, pairing.queries.end)};
+      const RowSpan queries{query, std::min(query + block_queries, pairing.queries.end)};
       for (int key = pairing.keys.begin, end = pairing.end_key(queries.end - 1); key < end; key += block_keys)
         add_block(a, pairing, head, queries, {key, std::min(key + block_keys, end)});
     }

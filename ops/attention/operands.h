@@ -39,11 +39,11 @@ class Tiling {
  public:
   struct Tile {
     int sequence;
-    Span rows;  ///< Perhaps none.
+    RowSpan rows;  ///< Perhaps none.
   };
 
   Tiling(const TensorView& spans, int rows)
-      : spans_(static_cast<const Span*>(spans.data)), sequences_(spans.rows()), rows_(rows) {}
+      : spans_(static_cast<const RowSpan*>(spans.data)), sequences_(spans.rows()), rows_(rows) {}
 
   // The tiles of sequence s are numbered from `begin / height + s`. That leaves at most one of them empty, and makes
   // their count follow from the capacities alone.
@@ -51,7 +51,7 @@ class Tiling {
 
   WEFT_HOST_DEVICE Tile tile(int index, int height) const {
     const int sequence = last_sequence([&](int s) { return span(s).begin / height + s <= index; });
-    const Span all = span(sequence);
+    const RowSpan all = span(sequence);
     const int first = all.begin + (index - all.begin / height - sequence) * height;
     return {sequence, {first, first + height < all.end ? first + height : all.end}};
   }
@@ -62,8 +62,8 @@ class Tiling {
 
   WEFT_HOST_DEVICE int sequences() const { return sequences_; }
   WEFT_HOST_DEVICE int rows() const { return rows_; }
-  WEFT_HOST_DEVICE Span span(int sequence) const {
-    return sequence < sequences_ ? spans_[sequence] : Span{spans_[sequence - 1].end, rows_};
+  WEFT_HOST_DEVICE RowSpan span(int sequence) const {
+    return sequence < sequences_ ? spans_[sequence] : RowSpan{spans_[sequence - 1].end, rows_};
   }
 
  private:
@@ -77,13 +77,13 @@ class Tiling {
     return last;
   }
 
-  const Span* spans_;
+  const RowSpan* spans_;
   int sequences_, rows_;
 };
 
 /// The queries and keys of one sequence, by their rows. The last query stands at the last key.
 struct Pairing {
-  Span queries, keys;
+  RowSpan queries, keys;
   bool causal;
 
   /// The key at which a query stands.
@@ -118,9 +118,9 @@ struct PackedOperands : AttentionOperands<T> {
   /// Spare queries have no keys, and spare keys no queries.
   WEFT_HOST_DEVICE Pairing pairing(int sequence) const {
     if (sequence == query_tiling.sequences()) return {};
-    const Span keys = key_tiling.span(sequence);
+    const RowSpan keys = key_tiling.span(sequence);
     const bool inside = 0 <= keys.begin && keys.begin <= keys.end && keys.end <= key_tiling.rows();
-    return {query_tiling.span(sequence), inside ? keys : Span{}, causal};
+    return {query_tiling.span(sequence), inside ? keys : RowSpan{}, causal};
   }
 
   /// Indexed by `softmax_index` and the key's row.

@@ -14,7 +14,7 @@ Kernel PackSequences::bind_cpu(const Operands&) const {
     int64_t before = 0;
     for (int sequence = 0; sequence < packing.count; before += packing.length(sequence++)) {
       packing.place(sequence, before);
-      const Span span = packing.spans[sequence];
+      const RowSpan span = packing.spans[sequence];
       std::iota(packing.positions + span.begin, packing.positions + span.end, 0);
     }
   }};
@@ -25,7 +25,7 @@ Kernel Pool::bind_cpu(const Operands& bound) const {
     const Rows<float> rows = operands.inputs[x], out = operands.outputs[0];
     const int64_t width = operands.outputs[0].width();
     operands.context.pool().for_each(operands.outputs[0].rows(), [&](int64_t sequence) {
-      const Span span = static_cast<const Span*>(operands.inputs[spans].data)[sequence];
+      const RowSpan span = static_cast<const RowSpan*>(operands.inputs[spans].data)[sequence];
       auto result = cpu::array(out[sequence], width);
       result.setConstant(pooling == Pooling::max && span.size() ? -INFINITY : 0);
       for (int32_t row = span.begin; row < span.end; ++row) {

@@ -25,10 +25,10 @@ __global__ void pack_sequences(const Packing packing) {
 
 /// A block owns 32 columns of one sequence, and each warp every eighth row of them.
 template <class T>
-__global__ void pool_rows(Rows<T> x, const Span* spans, Rows<T> out, int width, Pooling pooling) {
+__global__ void pool_rows(Rows<T> x, const RowSpan* spans, Rows<T> out, int width, Pooling pooling) {
   __shared__ float partial[pooling_warps][warp_size];
   begin_kernel();
-  const Span span = spans[blockIdx.x];
+  const RowSpan span = spans[blockIdx.x];
   const int column = blockIdx.y * warp_size + threadIdx.x;
   const auto combine = [&](float a, float b) { return pooling != Pooling::max ? a + b : a > b || a != a ? a : b; };
 
@@ -59,7 +59,7 @@ Kernel Pool::bind_cuda(const Operands&) const {
                           {cuda::warp_size, cuda::pooling_warps}};
     cuda::visit_float(out.dtype, [&]<class T>(T) {
       cuda::launch(operands.context, cuda::pool_rows<T>, grid, operands.inputs[x],
-                   static_cast<const Span*>(operands.inputs[spans].data), out, out.width(), pooling);
+                   static_cast<const RowSpan*>(operands.inputs[spans].data), out, out.width(), pooling);
     });
   }};
 }

@@ -10,7 +10,7 @@
 namespace weft {
 
 /// One row of `Sequences::spans`.
-struct Span {
+struct RowSpan {
   int32_t begin, end;
 
   WEFT_HOST_DEVICE int32_t size() const { return end - begin; }
@@ -37,7 +37,7 @@ struct PackSequences : DeviceOp<PackSequences> {
 /// The operands of PackSequences, and its rule for one sequence.
 struct Packing {
   const int32_t* lengths;
-  Span* spans;
+  RowSpan* spans;
   int32_t *first, *last, *positions;
   int32_t even_length, count, tokens;
 
@@ -50,8 +50,8 @@ struct Packing {
   /// Records a sequence that comes after `before` tokens.
   WEFT_HOST_DEVICE void place(int sequence, int64_t before) const {
     const int64_t after = before + length(sequence);
-    const Span span{static_cast<int32_t>(before < tokens ? before : tokens),
-                    static_cast<int32_t>(after < tokens ? after : tokens)};
+    const RowSpan span{static_cast<int32_t>(before < tokens ? before : tokens),
+                       static_cast<int32_t>(after < tokens ? after : tokens)};
     spans[sequence] = span;
     first[sequence] = span.size() ? span.begin : 0;
     last[sequence] = span.size() ? span.end - 1 : 0;
@@ -100,7 +100,7 @@ template <class T>
 struct Unpooling {
   Pooling pooling;
   Rows<T> x, pooled, out_gradient, of_x;
-  const Span* spans;
+  const RowSpan* spans;
   int64_t width;
 
   Unpooling(const Operands& operands, Pooling pooling)
@@ -109,12 +109,12 @@ struct Unpooling {
         pooled(operands.inputs[PoolGradient::pooled]),
         out_gradient(operands.inputs[PoolGradient::out_gradient]),
         of_x(operands.outputs[0]),
-        spans(static_cast<const Span*>(operands.inputs[PoolGradient::spans].data)),
+        spans(static_cast<const RowSpan*>(operands.inputs[PoolGradient::spans].data)),
         width(operands.outputs[0].width()) {}
 
   WEFT_HOST_DEVICE void operator()(int64_t index) const {
     const int64_t sequence = index / width, column = index % width;
-    const Span span = spans[sequence];
+    const RowSpan span = spans[sequence];
     const auto share =
         static_cast<T>(static_cast<float>(out_gradient[sequence][column]) * pooling_factor(pooling, span.size()));
     for (int32_t row = span.begin; row < span.end; ++row) {

@@ -16,7 +16,7 @@ Sequences add_packing(Graph& graph, Variable lengths, const Dim& count, const Di
 
 Packing::Packing(const Operands& operands, int32_t even_length)
     : lengths(static_cast<const int32_t*>(operands.inputs[0].data)),
-      spans(static_cast<Span*>(operands.outputs[PackSequences::spans].data)),
+      spans(static_cast<RowSpan*>(operands.outputs[PackSequences::spans].data)),
       first(static_cast<int32_t*>(operands.outputs[PackSequences::first].data)),
       last(static_cast<int32_t*>(operands.outputs[PackSequences::last].data)),
       positions(static_cast<int32_t*>(operands.outputs[PackSequences::positions].data)),
