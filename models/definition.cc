@@ -97,6 +97,16 @@ Yaml flatten(Source source, int ancestors = 0) {
   return merged;
 }
 
+/// An entry of `formats`, over the one that it extends.
+Yaml flatten_format(const Yaml& formats, const Yaml& format) {
+  const Yaml& extends = format["extends"];
+  if (!extends) return format;
+  Yaml merged = formats[extends.word()];
+  if (!merged || merged["extends"]) extends.reject("'extends' names another format, which extends none");
+  overlay(merged, format);
+  return merged;
+}
+
 Names words(const Yaml& list) {
   Names result;
   for (const Yaml& item : list.items()) result.push_back(item.word());
@@ -163,11 +173,12 @@ Definition read_sections(const Yaml& root, const std::string& file) {
   root["supports"].allow_variables({});
   root["checkpoint"].allow_keys(Names{"prefix", "rename", "unused"}, "checkpoint");
   definition.checkpoint = {.supports = root["supports"], .names = read_names(root["checkpoint"])};
-  for (const Yaml& format : root["formats"].entries()) {
-    format.allow_keys(Names{"config", "supports", "prefix", "rename", "unused"}, "a format");
+  for (const Yaml& own : root["formats"].entries()) {
+    const Yaml format = flatten_format(root["formats"], own);
+    format.allow_keys(Names{"extends", "config", "supports", "prefix", "rename", "unused"}, "a format");
     format["config"].allow_keys(config_keys, "the config");
     format["supports"].allow_variables({});
-    definition.formats[format.key] = {format["config"], format["supports"], read_names(format)};
+    definition.formats[own.key] = {format["config"], format["supports"], read_names(format)};
   }
   return definition;
 }

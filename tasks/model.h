@@ -24,7 +24,8 @@ using Prompts = ListOf<Prompt>;
 /// in its result.
 class Model {
  public:
-  /// `name` is a hub id, a checkpoint folder, or `A:B` for an ensemble; with `random_weights`, a definition.
+  /// `name` is a hub id, a checkpoint folder, a `.pt` file of fairseq or OpenNMT-py, or `A:B` for an ensemble; with
+  /// `random_weights`, a definition.
   static Model load(const std::string& name, const ModelOptions& options = {});
   /// Reads only the tokenizer of such a model, and downloads no weights.
   static Tokenizer load_tokenizer(const std::string& name, const ModelOptions& options = {});

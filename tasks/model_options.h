@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "weft/formats/toolkits/dictionary_options.h"
 #include "weft/runtime/cuda.h"
 #include "weft/runtime/dtype.h"
 #include "weft/runtime/log.h"
@@ -23,6 +24,8 @@ struct ModelOptions {
   std::map<std::string, std::string> config;  ///< Overrides of the config, with values in YAML: {"n_layer", "2"}.
   bool random_weights = false;                ///< The model is a definition: a YAML file, or a type such as "gpt2".
   uint64_t seed = 0;                          ///< Of random weights.
+
+  DictionaryOptions dictionaries;  ///< For a `.pt` file of fairseq or OpenNMT-py.
 
   std::string revision = "main";  ///< A branch, tag or commit on the hub.
   bool local_files_only = false;  ///< Never use the network.

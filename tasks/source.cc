@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "weft/formats/toolkits/checkpoint.h"
 #include "weft/runtime/require.h"
 #include "weft/tasks/generation/generator.h"
 
@@ -12,6 +13,12 @@ namespace fs = std::filesystem;
 
 Source::Source(std::string name, const ModelOptions& options) : name_(std::move(name)), options_(options) {
   require(!name_.empty(), "the name of the model is empty");
+  if (!options.random_weights && is_toolkit_checkpoint(name_)) {
+    toolkit_ = std::make_shared<ToolkitCheckpoint>(read_toolkit_checkpoint(name_));
+    return;
+  }
+  require(options.dictionaries == DictionaryOptions(),
+          "{}: only a .pt file of fairseq or OpenNMT-py takes --data, --bpe and the like", name_);
   if (options.random_weights) return;
   const fs::path extension = fs::path(name_).extension();
   require(extension != ".yaml" && extension != ".yml",
@@ -39,6 +46,10 @@ std::vector<Source> Source::open_all(const std::string& names, const ModelOption
 Network Source::network(DType dtype) const {
   const NetworkOptions choices{
       .definition = options_.definition, .architecture = options_.architecture, .config = options_.config};
+  if (toolkit_)
+    return within(name_, [&] {
+      return Network::translate("transformer", toolkit_->format, toolkit_->settings, toolkit_->tensors, choices);
+    });
   if (repository_) return Network::load(*repository_, choices, subfolder());
   return Network::random(name_, choices, {.seed = options_.seed, .dtype = dtype, .threads = options_.threads});
 }
@@ -48,6 +59,10 @@ std::optional<fs::path> Source::find(const std::string& file) const {
 }
 
 std::optional<Tokenizer> Source::tokenizer() const {
+  if (toolkit_) {
+    const std::optional<Dictionaries> found = find_dictionaries(*toolkit_, options_.dictionaries, options_.log);
+    return found ? std::optional(Tokenizer::from_dictionaries(found->source, found->target)) : std::nullopt;
+  }
   if (Tokenizer::files([&](const std::string& file) { return find(file).has_value(); }).empty()) return std::nullopt;
   return Tokenizer::load(repository_->folder() / subfolder());
 }
@@ -59,6 +74,7 @@ ImageProcessor Source::image_processor() const {
 }
 
 GenerateOptions Source::generation_defaults() const {
+  if (toolkit_) return parse_generation_config(toolkit_->generation_config);
   return repository_ ? read_generation_defaults(*repository_) : GenerateOptions{};
 }
 

@@ -1,6 +1,7 @@
 // Where a model comes from: a checkpoint, or a definition alone.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,6 +14,8 @@
 #include "weft/tasks/model_options.h"
 
 namespace weft {
+
+struct ToolkitCheckpoint;
 
 /// Reads, and if need be downloads, each part of a model only when it is asked for.
 class Source {
@@ -38,7 +41,8 @@ class Source {
 
   std::string name_;
   ModelOptions options_;
-  std::optional<Repository> repository_;  // Absent for random weights.
+  std::optional<Repository> repository_;  // Absent for random weights, and for a `.pt` file.
+  std::shared_ptr<const ToolkitCheckpoint> toolkit_;
   std::optional<SentenceTransformer> modules_;
 };
 

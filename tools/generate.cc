@@ -54,20 +54,20 @@ class Generate : public PromptCommand {
     add("--min-new-tokens", options_.min_new_tokens, "No EOS comes before this many");
     add("--max-length", options_.max_length, "Counts the prompt, or the decoder's start");
     add("--min-length", options_.min_length, "Counts the prompt, or the decoder's start");
-    add("--max-len-a", options_.max_len_a, "Under fairseq's rules, the limit is A * source length + B");
+    add("--max-len-a", options_.max_len_a, "With fairseq and OpenNMT, the limit is A * source length + B");
     add("--max-len-b", options_.max_len_b, "That B");
     add("--stop-strings,--stop", options_.stop_strings, "The text ends before this; may be repeated");
   }
 
   void add_search_options() {
     group("Beam search");
-    add("--num-beams", options_.num_beams, "1 is greedy search, or sampling");
+    add("--num-beams,--beam", options_.num_beams, "1 is greedy search, or sampling");
     add("--length-penalty,--lenpen", options_.length_penalty, "Larger values favour longer texts");
     add("--early-stopping", "true|false|never", "When the search ends, as in transformers",
         [&](std::string_view text) { options_.early_stopping = parse_early_stopping(text); });
-    add("--rules", "transformers|fairseq|gnmt", "Whose beam search to follow",
+    add("--rules", "transformers|fairseq|gnmt|opennmt", "Whose beam search to follow",
         [&](std::string_view text) { options_.rules = parse_search_rules(text); });
-    add("--num-return-sequences", options_.num_return_sequences, "The best beams, or independent samples");
+    add("--num-return-sequences,--nbest", options_.num_return_sequences, "The best beams, or independent samples");
     add("--num-beam-groups", options_.num_beam_groups, "Groups of diverse beams");
     add("--diversity-penalty", options_.diversity_penalty, "For a token that an earlier group chose");
     add("--sibling-penalty", options_.sibling_penalty, "Taken k times from a beam's k-th best token");

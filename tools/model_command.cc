@@ -22,7 +22,8 @@ size_t parse_bytes(std::string_view text) {
 }  // namespace
 
 void ModelCommand::add_model() {
-  add("model", model_, "A hub id, a checkpoint folder, a YAML definition, or A:B for an ensemble").required = true;
+  add("model", model_, "A hub id, a checkpoint folder, a .pt file, a YAML definition, or A:B for an ensemble")
+      .required = true;
 }
 
 void ModelCommand::add_model_options() {
@@ -56,6 +57,20 @@ void ModelCommand::add_model_options() {
     using enum LogLevel;
     show_log_from(choose<LogLevel>(text, {{"debug", debug}, {"info", info}, {"warning", warning}}));
   });
+  add_dictionary_options();
+}
+
+void ModelCommand::add_dictionary_options() {
+  DictionaryOptions& target = model_options_.dictionaries;
+  group("fairseq and OpenNMT-py");
+  add_file("--data", target.data, "The folder with the dictionaries; by default the checkpoint's").value_name =
+      "FOLDER";
+  add("--source-lang", target.source_lang, "As in dict.LANGUAGE.txt; by default the checkpoint's");
+  add("--target-lang", target.target_lang, "The same for the target");
+  add("--bpe", target.bpe, "subword_nmt, fastbpe, sentencepiece, or none for text that is segmented already");
+  add_file("--bpe-codes", target.bpe_codes, "The codes of subword-nmt or fastBPE");
+  add_file("--sentencepiece-model", target.sentencepiece_model, "The SentencePiece model");
+  add_file("--target-subword-model", target.target_subword_model, "The target's codes or model, if it has its own");
 }
 
 std::string ModelCommand::locate(const std::string& model) const {

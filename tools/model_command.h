@@ -23,6 +23,9 @@ class ModelCommand : public Command {
   std::string model_;
   ModelOptions model_options_;
   std::optional<uint64_t> seed_;
+
+ private:
+  void add_dictionary_options();
 };
 
 }  // namespace weft::tools

@@ -37,6 +37,10 @@ Vocabulary read_tokens(const std::vector<std::string>& tokens) {
   return vocabulary;
 }
 
+Vocabulary read_tokens(const Dictionary& dictionary) {
+  return std::visit([](const auto& tokens) { return read_tokens(tokens); }, dictionary.tokens);
+}
+
 void set_segmentation(Pipeline& pipeline, const Dictionary& dictionary, const Lexicon& lexicon) {
   switch (dictionary.segmentation) {
     case Segmentation::none:
@@ -61,12 +65,21 @@ void set_segmentation(Pipeline& pipeline, const Dictionary& dictionary, const Le
 
 }  // namespace
 
+std::vector<std::string> list_tokens(const Dictionary& dictionary) {
+  const Vocabulary vocabulary = read_tokens(dictionary);
+  std::vector<std::string> tokens;
+  for (int32_t id = 0; id < vocabulary.size(); ++id) tokens.emplace_back(vocabulary[id]);
+  return tokens;
+}
+
+SpecialIds special_ids_of(const Dictionary& dictionary) {
+  return std::holds_alternative<std::filesystem::path>(dictionary.tokens) ? fairseq_ids : dictionary.special;
+}
+
 std::shared_ptr<const Pipeline> read_dictionary(const Dictionary& dictionary) {
   auto pipeline = std::make_shared<Pipeline>();
-  pipeline->vocabulary = std::make_shared<Vocabulary>(
-      std::visit([](const auto& tokens) { return read_tokens(tokens); }, dictionary.tokens));
-  const bool is_fairseq = std::holds_alternative<std::filesystem::path>(dictionary.tokens);
-  const SpecialIds& special = pipeline->special_ids = is_fairseq ? fairseq_ids : dictionary.special;
+  pipeline->vocabulary = std::make_shared<Vocabulary>(read_tokens(dictionary));
+  const SpecialIds& special = pipeline->special_ids = special_ids_of(dictionary);
   for (const std::optional<int32_t> id : {special.bos, special.eos, special.pad, special.unk, special.mask}) {
     if (!id) continue;
     require(size_t(*id) < pipeline->size(), "the special id {} is not among the dictionary's {} tokens", *id,

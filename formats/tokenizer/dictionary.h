@@ -9,6 +9,11 @@ namespace weft::tokenizing {
 
 std::shared_ptr<const Pipeline> read_dictionary(const Dictionary& dictionary);
 
+/// In the order of their ids.
+std::vector<std::string> list_tokens(const Dictionary& dictionary);
+
+SpecialIds special_ids_of(const Dictionary& dictionary);
+
 /// Ends each text, and each pair of texts, with `eos`.
 Layout layout_ending_in(int32_t eos);
 

@@ -5,6 +5,7 @@
 #include "weft/formats/tokenizer/dictionary.h"
 #include "weft/formats/tokenizer/folder.h"
 #include "weft/formats/tokenizer/pipeline.h"
+#include "weft/formats/tokenizer/saved_dictionaries.h"
 #include "weft/runtime/require.h"
 
 namespace weft {
@@ -60,12 +61,15 @@ Tokenizer::Tokenizer(std::shared_ptr<const Pipeline> source, std::shared_ptr<con
     : source_(std::move(source)), target_(std::move(target)) {}
 
 Tokenizer Tokenizer::load(const std::filesystem::path& folder) {
+  if (const std::optional<Dictionaries> saved = read_saved_dictionaries(folder))
+    return from_dictionaries(saved->source, saved->target);
   const Pipelines pipelines = read_folder(folder);
   return {pipelines.source, pipelines.target};
 }
 
 std::vector<std::string> Tokenizer::files(const std::function<bool(const std::string&)>& exists) {
-  return list_files(exists);
+  const std::vector<std::string> files = list_files(exists);
+  return files.empty() ? list_saved_dictionaries(exists) : files;
 }
 
 Tokenizer Tokenizer::from_dictionaries(const Dictionary& source, const Dictionary& target) {

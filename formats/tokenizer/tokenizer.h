@@ -63,6 +63,10 @@ struct Dictionary {
   bool append_eos = true;                   ///< Whether `add_special_tokens` ends a text with the EOS.
 };
 
+struct Dictionaries {
+  Dictionary source, target;
+};
+
 /// Cheap to copy, and safe to use from many threads. Where a model has two vocabularies, everything but the encoding
 /// of a source text uses the target's, since those are the ids that the model writes.
 class Tokenizer {

@@ -83,14 +83,4 @@ GenerateOptions read_generation_defaults(const Repository& repository) {
   return options;
 }
 
-GenerateOptions fairseq_generation_defaults() {
-  return {.num_beams = 5,
-          .bos_token_id = 0,
-          .eos_token_id = std::vector{2},
-          .decoder_start_token_id = 2,
-          .rules = SearchRules::fairseq,
-          .unk_token_id = 3,
-          .pad_token_id = 1};
-}
-
 }  // namespace weft

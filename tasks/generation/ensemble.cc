@@ -2,6 +2,7 @@
 #include "weft/tasks/generation/ensemble.h"
 
 #include "weft/models/network.h"
+#include "weft/ops/elementwise/elementwise.h"
 #include "weft/ops/layout/layout.h"
 #include "weft/ops/softmax/softmax.h"
 #include "weft/runtime/require.h"
@@ -13,8 +14,8 @@ void StreamLimits::check(std::span<const int32_t> ids, std::string_view what) co
     require(id >= 0 && id < vocabulary, "{} has the id {}, but the vocabulary has {} tokens", what, id, vocabulary);
 }
 
-Ensemble::Ensemble(std::vector<GeneratorParts::Member> members, DType dtype)
-    : members_(std::move(members)), dtype_(dtype) {
+Ensemble::Ensemble(std::vector<GeneratorParts::Member> members, DType dtype, bool averages_logits)
+    : members_(std::move(members)), dtype_(dtype), averages_logits_(averages_logits) {
   const Facts& first = members_.at(0).network->facts();
   has_encoder_ = first.structure == Structure::encoder_decoder;
   const auto target_vocabulary = [&](const Facts& facts) {
@@ -50,11 +51,17 @@ std::vector<NetworkOutputs> Ensemble::build(Graph& graph, const Stream& source, 
   return outputs;
 }
 
-Variable Ensemble::logits(std::span<const NetworkOutputs> outputs) {
+Variable Ensemble::logits(std::span<const NetworkOutputs> outputs) const {
   if (outputs.size() == 1) return cast(outputs[0].logits, f32);
   Variable sum;
-  for (const NetworkOutputs& member : outputs) sum = log_softmax(cast(member.logits, f32), sum);
-  return sum;
+  for (const NetworkOutputs& member : outputs) {
+    const Variable own = cast(member.logits, f32);
+    if (averages_logits_)
+      sum = sum ? sum + own : own;
+    else
+      sum = log_softmax(own, sum);
+  }
+  return averages_logits_ ? scale(sum, 1.0f / outputs.size()) : sum;
 }
 
 Stream packed_input(Graph& graph, const std::string& name) {

@@ -21,7 +21,7 @@ struct StreamLimits {
 class Ensemble {
  public:
   /// Throws unless the members are language models of one kind, with one size of vocabulary.
-  Ensemble(std::vector<GeneratorParts::Member> members, DType dtype);
+  Ensemble(std::vector<GeneratorParts::Member> members, DType dtype, bool averages_logits);
 
   bool has_encoder() const { return has_encoder_; }
   /// With no encoder, the two are the same.
@@ -33,12 +33,13 @@ class Ensemble {
   std::vector<NetworkOutputs> build(Graph& graph, const Stream& source, const Stream& target,
                                     const AttentionHook& attend = packed_attention) const;
 
-  /// The f32 logits of the mean of the members' distributions.
-  static Variable logits(std::span<const NetworkOutputs> outputs);
+  /// The f32 logits of the mean of the members' distributions, or else the mean of their logits.
+  Variable logits(std::span<const NetworkOutputs> outputs) const;
 
  private:
   std::vector<GeneratorParts::Member> members_;
   DType dtype_;
+  bool averages_logits_;
   bool has_encoder_ = false;
   StreamLimits source_, target_;
 };

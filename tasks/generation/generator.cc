@@ -33,7 +33,7 @@ GenerateOptions completed_defaults(const GeneratorParts& parts) {
 struct Generator::State {
   explicit State(GeneratorParts parts)
       : defaults(completed_defaults(parts)),
-        model(std::move(parts.members), parts.dtype),
+        model(std::move(parts.members), parts.dtype, defaults.rules == SearchRules::opennmt),
         executor(std::move(parts.executor)),
         tokenizer(std::move(parts.tokenizer)),
         limits(parts.limits.value_or(executor->context().device().is_cuda() ? BatchLimits() : cpu_limits)) {}

@@ -22,9 +22,6 @@ class Network;
 GenerateOptions read_generation_defaults(const Repository& repository);
 GenerateOptions parse_generation_config(const Json& config);
 
-/// What a fairseq checkpoint decodes with: fairseq's rules, five beams, and its dictionaries' special tokens.
-GenerateOptions fairseq_generation_defaults();
-
 /// How much a running batch takes on.
 struct BatchLimits {
   int rows = 512;       ///< Beams in one step.

@@ -1,4 +1,4 @@
-// Where the three sets of rules differ: the length penalty, which hypotheses are kept, and when the search ends.
+// Where the sets of rules differ: the length penalty, which hypotheses are kept, and when the search ends.
 #include "weft/tasks/generation/hypotheses.h"
 
 #include <algorithm>
@@ -15,7 +15,8 @@ Hypotheses::Hypotheses(std::shared_ptr<const Settings> settings, int limit)
       pools_(settings_->search.separate_groups ? settings_->search.groups : 1) {}
 
 float Hypotheses::score(float sum, int length) const {
-  const double base = settings_->rules == SearchRules::gnmt ? (5.0 + length) / 6 : length;
+  const SearchRules rules = settings_->rules;
+  const double base = rules == SearchRules::gnmt ? (5.0 + length) / 6 : length + (rules == SearchRules::opennmt);
   return sum / static_cast<float>(std::pow(base, settings_->length_penalty));
 }
 
@@ -31,13 +32,18 @@ void Hypotheses::offer(Pool& pool, const Extension& extension, FinishReason reas
 }
 
 void Hypotheses::offer_beams(int pool, FinishReason reason) {
+  const bool displaces = settings_->rules == SearchRules::transformers || settings_->rules == SearchRules::opennmt;
   for (int index = pool; length_ > 0 && index < settings_->search.beams; index += std::ssize(pools_))
-    offer(pools_[pool], beam(length_, index), reason, settings_->rules == SearchRules::transformers);
+    offer(pools_[pool], beam(length_, index), reason, displaces);
   pools_[pool].closed = true;
 }
 
 bool Hypotheses::is_final(const Pool& pool, float best_sum) const {
   if (best_sum == -INFINITY) return true;
+  if (settings_->rules == SearchRules::opennmt) {
+    const auto leads = [&](const Ended& ended) { return ended.length == length_ && ended.last.sum >= best_sum; };
+    return std::ssize(pool.ended) >= settings_->returned && std::ranges::any_of(pool.ended, leads);
+  }
   if (settings_->rules == SearchRules::gnmt)
     return std::ssize(pool.ended) >= settings_->returned &&
            pool.ended[settings_->returned - 1].score >

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "weft/runtime/require.h"
 
@@ -10,14 +11,15 @@ namespace weft {
 namespace {
 
 // In the order of their enums.
-constexpr std::array<std::string_view, 3> rule_names = {"transformers", "fairseq", "gnmt"};
+constexpr std::array<std::string_view, 4> rule_names = {"transformers", "fairseq", "gnmt", "opennmt"};
 constexpr std::array<std::string_view, 3> stopping_names = {"false", "true", "never"};
 constexpr std::array<std::string_view, 4> reason_names = {"eos", "length", "stop", "cancelled"};
 
 template <class Enum>
-Enum parse(std::string_view option, const std::array<std::string_view, 3>& names, std::string_view name) {
-  const auto* found = std::ranges::find(names, name);
-  require(found != names.end(), "{} is {}, {} or {}, not '{}'", option, names[0], names[1], names[2], name);
+Enum parse(std::string_view option, std::span<const std::string_view> names, std::string_view name) {
+  const auto found = std::ranges::find(names, name);
+  require(found != names.end(), "{} is {} or {}, not '{}'", option, fmt::join(names.first(names.size() - 1), ", "),
+          names.back(), name);
   return static_cast<Enum>(found - names.begin());
 }
 

@@ -12,7 +12,7 @@
 namespace weft {
 
 /// Whose beam search to follow: how a hypothesis is scored, when it counts as finished, and when the search ends.
-enum class SearchRules { transformers, fairseq, gnmt };
+enum class SearchRules { transformers, fairseq, gnmt, opennmt };
 
 /// transformers' `early_stopping`: false, true and "never".
 enum class EarlyStopping { no, yes, never };
@@ -54,7 +54,7 @@ struct GenerateOptions {
   std::optional<int> min_length;
 
   std::optional<int> num_beams;
-  std::optional<float> length_penalty;  ///< fairseq's `lenpen`, and GNMT's alpha.
+  std::optional<float> length_penalty;  ///< fairseq's `lenpen`, and the alpha of GNMT and OpenNMT.
   std::optional<EarlyStopping> early_stopping;
   std::optional<int> num_return_sequences;  ///< The best beams, or independent samples.
   std::optional<int> num_beam_groups;
@@ -83,7 +83,8 @@ struct GenerateOptions {
   std::optional<std::vector<std::string>> stop_strings;  ///< The text ends before the first of them.
 
   std::optional<SearchRules> rules;
-  // For fairseq's rules: at most `max_len_a * source length + max_len_b` tokens come before the EOS.
+  // For fairseq's rules: at most `max_len_a * source length + max_len_b` tokens come before the EOS. For OpenNMT's,
+  // that counts the EOS, and the checkpoint's `max_new_tokens` caps it.
   std::optional<double> max_len_a;
   std::optional<int> max_len_b;
   std::optional<float> unkpen;  ///< Taken from the log-probability of `unk_token_id`.

@@ -64,7 +64,7 @@ Program compile_step(const Ensemble& model, const std::shared_ptr<Executor>& exe
     cache.table = inputs.cells, cache.places = inputs.places;
     return cached_attention(call.queries, call.keys, call.values, cache, call.options);
   });
-  graph.output("records", search(Ensemble::logits(outputs), inputs));
+  graph.output("records", search(model.logits(outputs), inputs));
   return compile(graph, executor);
 }
 

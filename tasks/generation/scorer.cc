@@ -42,7 +42,7 @@ Program compile_head(const Ensemble& model, const std::shared_ptr<Executor>& exe
     graph.replace(hidden, gather(state, rows));
   });
   const Variable tokens = graph.input("tokens", i32, {symbol("target_tokens")});
-  graph.output("logprobs", log_probability(Ensemble::logits(outputs), tokens));
+  graph.output("logprobs", log_probability(model.logits(outputs), tokens));
   return compile(graph, executor);
 }
 

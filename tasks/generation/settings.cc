@@ -55,8 +55,12 @@ void choose_lengths(Settings& settings, const Choices& choices) {
   const auto& [asked, defaults] = choices;
   const bool fairseq = settings.rules == SearchRules::fairseq;
 
-  const Length by_source{choices.number("max_len_b", &Options::max_len_b, default_max_len_b, 0) + int64_t{1}, false,
-                         choices.number("max_len_a", &Options::max_len_a, 0, 0)};
+  Length by_source{choices.number("max_len_b", &Options::max_len_b, default_max_len_b, 0), false,
+                   choices.number("max_len_a", &Options::max_len_a, 0, 0)};
+  if (settings.rules == SearchRules::opennmt)
+    by_source.most = defaults.max_new_tokens.value_or(by_source.most);
+  else
+    ++by_source.count;  // For the EOS.
   const Length usual =
       fairseq || choices.find(&Options::max_len_a) || choices.find(&Options::max_len_b)
           ? by_source
@@ -103,7 +107,10 @@ void choose_beams(Settings& settings, const Choices& choices) {
 
   const bool one_candidate = settings.samples() || (transformers && beams == 1);
   const int width = beams / groups;
-  const int64_t ranked = one_candidate ? 1 : std::max<int64_t>(2, 1 + std::ssize(settings.ends)) * width;
+  // OpenNMT ranks no spare candidates, so a beam that ends stays empty for a step.
+  const int64_t per_beam =
+      settings.rules == SearchRules::opennmt ? 1 : std::max<int64_t>(2, 1 + std::ssize(settings.ends));
+  const int64_t ranked = one_candidate ? 1 : per_beam * width;
   // A beam offers enough that its group has the best even if all that earlier groups chose fall behind.
   const int64_t offered = ranked + (groups - 1) * (search.separate_groups ? width : ranked);
   require(ranked * groups <= max_candidates, "{} beams with {} end tokens need {} candidates, and the limit is {}",
@@ -168,7 +175,7 @@ void choose_tokens(Settings& settings, const Choices& choices, const StreamLimit
 }  // namespace
 
 int64_t Length::new_tokens(int64_t prompt, int64_t source) const {
-  return static_cast<int64_t>(std::min<double>(per_source_token * source + (count - 1), INT32_MAX)) + 1 -
+  return static_cast<int64_t>(std::min<double>(per_source_token * source + (count - 1), most - 1)) + 1 -
          (counts_prompt ? prompt : 0);
 }
 

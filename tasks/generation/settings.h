@@ -11,6 +11,7 @@ struct Length {
   int64_t count = 0;
   bool counts_prompt = false;
   double per_source_token = 0;
+  int64_t most = INT32_MAX;
 
   int64_t new_tokens(int64_t prompt, int64_t source) const;
 };
