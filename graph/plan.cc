@@ -115,7 +115,9 @@ int Plan::add_output(Variable output) {
   if (const auto early = value_of_variable_.find(output.id()); early != value_of_variable_.end()) return early->second;
   const Op& op = *output.producer()->op;
   const Shape shape = output.shape().resolve(capacities_);
-  if (!op.writes_rows() || output.users().size() != 1) return add_root(output.dtype(), shape, op.row_alignment());
+  // A constant is folded by a plan of its own, which does not hold its reader.
+  if (!op.writes_rows() || output.users().size() != 1 || output.is_constant())
+    return add_root(output.dtype(), shape, op.row_alignment());
 
   const Node& reader = *output.users()[0];
   const int index = std::ranges::find(reader.inputs, output) - reader.inputs.begin();
