@@ -6,6 +6,7 @@
 #include "weft/ops/checks.h"
 #include "weft/ops/compile.h"
 #include "weft/ops/matmul/op.h"
+#include "weft/ops/ops.h"
 #include "weft/ops/rewrites.h"
 #include "weft/ops/training/differentiate.h"
 #include "weft/ops/training/flat_layout.h"
@@ -107,6 +108,8 @@ class Learner::Buffers {
                  : graph.add<Accumulate>({sums, found[i]}, views[i].second);
     }
     graph.edit_at(nullptr);
+    // A loss that is not finite may have finite gradients. Zero times it spoils their norm, and so stops the update.
+    if (!start) graph.add<Accumulate>({sums, reshape(scale(result, 0), {1})}, 0);
   }
 
   void add_update(Graph& graph) const {
