@@ -8,3 +8,4 @@
 #include "weft/ops/ops.h"
 #include "weft/runtime/error.h"
 #include "weft/tasks/model.h"
+#include "weft/tasks/training/trainer.h"

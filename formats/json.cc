@@ -1,6 +1,7 @@
 // Wraps nlohmann's parser and its exceptions.
 #include "weft/formats/json.h"
 
+#include "weft/formats/file.h"
 #include "weft/formats/mapped_file.h"
 
 namespace weft {
@@ -59,6 +60,10 @@ Json parse_json(std::string_view text) {
 Json read_json(const std::filesystem::path& path) {
   const MappedFile file(path);
   return within(path.native(), [&] { return parse_json(file.bytes()); });
+}
+
+void write_json(const std::filesystem::path& path, const Json& value) {
+  write_atomically(path, true, value.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
 }
 
 std::string excerpt(const Json& value) {

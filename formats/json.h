@@ -20,6 +20,8 @@ inline constexpr int max_json_depth = 100;
 /// largest doubles.
 Json parse_json(std::string_view text);
 Json read_json(const std::filesystem::path& path);
+/// Atomically, indented, and in place of any older file.
+void write_json(const std::filesystem::path& path, const Json& value);
 
 /// `value` as JSON text, shortened to fit in a message.
 std::string excerpt(const Json& value);

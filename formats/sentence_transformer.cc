@@ -65,10 +65,8 @@ void read_transformer(const Repository& repository, SentenceTransformer& model) 
     require(model.max_seq_length.value_or(1) > 0, "max_seq_length must be positive");
     model.do_lower_case = field_or(config, "do_lower_case", false);
   };
-  // Early versions named the file after the architecture.
-  for (const char* name : {"bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet"})
-    if (read_config(repository.find(fs::path(model.subfolder) / fmt::format("sentence_{}_config.json", name)), read))
-      return;
+  for (const std::string& name : transformer_config_names())
+    if (read_config(repository.find(fs::path(model.subfolder) / name), read)) return;
 }
 
 void read_pooling(const Json& config, SentenceTransformer& model) {
@@ -149,6 +147,14 @@ void read_prompts(const Json& config, SentenceTransformer& model) {
 }
 
 }  // namespace
+
+std::vector<std::string> transformer_config_names() {
+  std::vector<std::string> names;
+  // Early versions named the file after the architecture.
+  for (const char* name : {"bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet"})
+    names.push_back(fmt::format("sentence_{}_config.json", name));
+  return names;
+}
 
 std::optional<SentenceTransformer> read_sentence_transformer(const Repository& repository) {
   std::vector<std::pair<std::string, std::string>> modules;

@@ -35,6 +35,9 @@ struct SentenceTransformer {
   bool include_prompt = true;                  ///< Whether pooling counts the prompt's tokens.
 };
 
+/// What the settings of the Transformer module may be called. The first that exists counts.
+std::vector<std::string> transformer_config_names();
+
 /// Nothing if the model has no modules.json, or is a cross-encoder. A module or setting that is not described above is
 /// an error.
 std::optional<SentenceTransformer> read_sentence_transformer(const Repository& repository);

@@ -3,6 +3,7 @@
 
 #include "weft/formats/json.h"
 #include "weft/models/layers/layers.h"
+#include "weft/ops/indexing/indexing.h"
 
 namespace weft {
 namespace {
@@ -62,7 +63,8 @@ NetworkOutputs Assembly::run() {
     }
     outputs.sequences = stream.sequences;
     in_head_ = true;
-    if (blueprint_.head.kind != Head::none) outputs.logits = run_stack(blueprint_.head.steps, stream, outputs.hidden);
+    const Variable rows = inputs.head_rows ? select_rows(outputs.hidden, inputs.head_rows) : outputs.hidden;
+    if (blueprint_.head.kind != Head::none) outputs.logits = run_stack(blueprint_.head.steps, stream, rows);
     if (!weights_) describe(outputs);
     return outputs;
   } catch (const OutOfMemory&) {

@@ -1,6 +1,7 @@
 // Walks a definition's steps, and has each layer add its ops to a graph.
 #pragma once
 
+#include "weft/models/adapters.h"
 #include "weft/models/definition.h"
 #include "weft/models/parameter.h"
 #include "weft/models/streams.h"
@@ -13,6 +14,7 @@ struct Blueprint {
   std::shared_ptr<const Json> variables;
   HeadDefinition head;
   bool has_decoder = false;
+  Adapters adapters;
 };
 
 /// What a first, dry assembly finds out.
@@ -20,6 +22,7 @@ struct Survey {
   Facts facts;
   int64_t label_count = 0;
   std::vector<Parameter> parameters;
+  std::map<std::string, bool> linears;      ///< The paths of the linear layers, and whether each is stored [in, out].
   std::map<std::string, Tensor> constants;  ///< By recipe. Later assemblies share them.
 };
 
@@ -41,6 +44,7 @@ class Assembly {
   Variable run(const Step& step, const Json& locals, Variable x);
 
   const Json& variables() const { return *blueprint_.variables; }
+  const Adapters& adapters() const { return blueprint_.adapters; }
   /// The path of the current layer, from the network's root.
   const std::string& path() const { return path_; }
   Variable scoped(const std::string& name, const std::function<Variable()>& body);

@@ -18,8 +18,6 @@ bool same_values(const Tensor& a, const Tensor& b) {
   return a.data == b.data || (a.contiguous() && std::memcmp(a.data, b.data, a.bytes()) == 0);
 }
 
-std::string first_part(const std::string& name) { return name.substr(0, name.find('.')); }
-
 std::string and_others(size_t count) { return count > 1 ? fmt::format(" and {} more", count - 1) : ""; }
 
 class Binder {

@@ -104,4 +104,27 @@ std::vector<std::string> read_labels(const Json& config, int64_t count) {
   return labels;
 }
 
+bool set_labels(Json& config, const std::vector<std::string>& labels, bool for_new_head) {
+  const bool differ = !labels.empty() && labels != read_labels(config, field_or<int64_t>(config, "num_labels", 0));
+  if (differ || for_new_head) config.erase("problem_type");
+  if (!differ) return false;
+  Json &names = config["id2label"] = Json::object(), &ids = config["label2id"] = Json::object();
+  for (size_t id = 0; id < labels.size(); ++id) {
+    require(!ids.contains(labels[id]), "the label '{}' is repeated", labels[id]);
+    names[std::to_string(id)] = labels[id];
+    ids[labels[id]] = id;
+  }
+  config["num_labels"] = labels.size();
+  if (labels.size() == 1) config["problem_type"] = "regression";
+  return true;
+}
+
+Json vocabulary_config(const Definition& definition, const std::map<std::string, std::optional<int64_t>>& vocabulary) {
+  Json config = Json::object();
+  for (const auto& [key, value] : vocabulary)
+    if (definition.config[key] || key == "bos_token_id" || key == "eos_token_id" || key == "pad_token_id")
+      config[key] = value ? Json(*value) : Json();
+  return config;
+}
+
 }  // namespace weft

@@ -18,4 +18,10 @@ Json resolve_variables(const Definition& definition, const Json& config);
 /// The names of `count` labels: those of `id2label`, or else "LABEL_0" and so on.
 std::vector<std::string> read_labels(const Json& config, int64_t count);
 
+/// Gives a classifier these labels, if there are any. Returns whether they differ from those that it had.
+bool set_labels(Json& config, const std::vector<std::string>& labels, bool for_new_head);
+
+/// The entries of `vocabulary` that the definition reads, and its special ids.
+Json vocabulary_config(const Definition& definition, const std::map<std::string, std::optional<int64_t>>& vocabulary);
+
 }  // namespace weft

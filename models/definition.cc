@@ -14,7 +14,6 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-constexpr std::string_view language_version = "1";
 constexpr int max_ancestors = 8;
 
 struct Source {
@@ -75,7 +74,7 @@ void overlay(Yaml& base, const Yaml& over, std::optional<int> levels = std::null
 Yaml flatten(Source source, int ancestors = 0) {
   Yaml& root = source.root;
   root.allow_keys(Names{"version", "model_type", "extends", "config", "supports", "let", "needs_bf16_range", "defaults",
-                        "layers", "model", "encoder", "decoder", "heads", "checkpoint", "formats"},
+                        "layers", "model", "encoder", "decoder", "heads", "checkpoint", "formats", "transformers"},
                   "a definition");
   if (const Yaml& version = root["version"]; version && version.word() != language_version)
     version.reject("this Weft reads version {} of the language, not {}", language_version, version.text);
@@ -145,7 +144,7 @@ HeadDefinition read_head(const Yaml& yaml, const StepReader& reader, const Names
 }
 
 Definition read_sections(const Yaml& root, const std::string& file) {
-  Definition definition{.file = file, .config = root["config"], .let = root["let"]};
+  Definition definition{.file = file, .config = root["config"], .let = root["let"], .source = root};
   definition.model_type = root["model_type"] ? root["model_type"].word() : std::filesystem::path(file).stem().string();
   const Yaml& range = root["needs_bf16_range"];
   range.allow_variables({});
@@ -171,6 +170,7 @@ Definition read_sections(const Yaml& root, const std::string& file) {
     if (head) definition.heads.push_back(read_head(head, reader, variables));
 
   root["supports"].allow_variables({});
+  root["transformers"].allow_keys(Names{"model_type", "class", "fixed", "in_body", "unprefixed"}, "transformers");
   root["checkpoint"].allow_keys(Names{"prefix", "rename", "unused"}, "checkpoint");
   definition.checkpoint = {.supports = root["supports"], .names = read_names(root["checkpoint"])};
   for (const Yaml& own : root["formats"].entries()) {

@@ -15,6 +15,8 @@ namespace weft {
 
 struct LayerType;
 
+inline constexpr std::string_view language_version = "1";
+
 /// One use of a layer.
 struct Step {
   std::string place;
@@ -58,6 +60,7 @@ struct Definition {
   std::vector<HeadDefinition> heads;
   Format checkpoint;  ///< The layout of transformers.
   std::map<std::string, Format> formats;
+  Yaml source;  ///< All of its sections, with those that it inherits.
 
   static Definition read(const std::filesystem::path& path);
   static Definition built_in(const std::string& model_type);

@@ -33,6 +33,9 @@ std::map<std::string, StoredTensor> rename(const Tensors& checkpoint, const Name
 /// The parts between separators, empty ones too.
 std::vector<std::string_view> split_at(std::string_view text, char separator);
 
+/// "a" for "a.b.c".
+inline std::string first_part(const std::string& name) { return name.substr(0, name.find('.')); }
+
 /// "a.b", where either may be empty.
 std::string join_names(std::string_view outer, std::string_view inner);
 

@@ -32,6 +32,15 @@ std::string stored_architecture(const Json& config) {
   return names.empty() ? "" : names.front();
 }
 
+/// `wanted` if its head is of this kind, or else the definition's first that is.
+std::string architecture_for(const Definition& definition, Head kind, const std::string& wanted) {
+  if (!wanted.empty() && choose_head(definition, wanted, false).kind == kind) return wanted;
+  if (kind == Head::none) return "Model";
+  const auto found = std::ranges::find(definition.heads, kind, &HeadDefinition::kind);
+  require(found != definition.heads.end(), "{} has no head that is a {}", definition.file, kind);
+  return found->ending;
+}
+
 Definition find_definition(const Repository& repository, const std::filesystem::path& folder, const Json& config) {
   const auto model_type = optional_field<std::string>(config, "model_type");
   const std::string own = folder / "definition.yaml";
@@ -49,7 +58,15 @@ struct Network::Parts {
       : blueprint{std::move(definition)},
         config(merge_config(blueprint.definition, stored_config, options.config)),
         architecture(options.architecture.empty() ? stored_architecture(config) : options.architecture),
-        head_is_demanded(!options.architecture.empty()) {
+        head_is_demanded(!options.architecture.empty() || options.head),
+        new_head(options.head) {
+    if (new_head) {
+      const std::string chosen = architecture_for(blueprint.definition, new_head->kind, architecture);
+      require(options.architecture.empty() || chosen == architecture, "{} is not a {}", architecture, new_head->kind);
+      const bool head_changed = !architecture.empty() && architecture != chosen;
+      architecture = chosen;
+      labels_changed = set_labels(config, new_head->labels, head_changed) || head_changed;
+    }
     blueprint.variables = std::make_shared<Json>(resolve_variables(blueprint.definition, config));
     use_head(choose_head(blueprint.definition, architecture, head_is_demanded));
   }
@@ -79,7 +96,8 @@ struct Network::Parts {
   }
 
   void bind(const Tensors& checkpoint, const NameMap& names) {
-    const auto stored = rename(checkpoint, names);
+    auto stored = rename(checkpoint, names);
+    if (new_head) complete_head(stored);
     // Embedding models often keep the config of the masked LM that they came from, but not its head.
     const bool head_may_be_gone = !head_is_demanded && (architecture.empty() || found.facts.head == Head::masked_lm);
     const auto in_head = [](const Parameter& parameter) {
@@ -95,10 +113,39 @@ struct Network::Parts {
     for (const auto& [name, values] : weights) found.facts.needs_bf16_range |= values.dtype == bf16;
   }
 
+  /// Draws what `stored` lacks of the head, and the classifier if it was made for other labels.
+  void complete_head(std::map<std::string, StoredTensor>& stored) {
+    if (labels_changed && found.label_count) {
+      const std::string last = found.parameters.back().name, layer = last.substr(0, last.rfind('.') + 1);
+      std::erase_if(stored, [&](const auto& entry) {
+        const std::string& name = entry.first;
+        const bool of_old_head =
+            entry.second.outside_body && !std::ranges::count(found.parameters, name, &Parameter::name);
+        return of_old_head || (!layer.empty() && name.starts_with(layer));
+      });
+    }
+    std::vector<Parameter> missing;
+    for (const Parameter& parameter : found.parameters) {
+      if (!parameter.in_head || parameter.optional) continue;
+      const auto shares_with_body = [&](const Parameter& other) {
+        return !other.in_head && (other.name == parameter.tied_to || other.tied_to == parameter.tied_to);
+      };
+      if (!parameter.tied_to.empty() && std::ranges::any_of(found.parameters, shares_with_body)) continue;
+      if (!stored.contains(parameter.name) && !stored.contains(parameter.tied_to)) missing.push_back(parameter);
+    }
+    for (const auto& [name, values] : initialize(missing, {.seed = new_head->seed})) {
+      stored[name] = {values, name};
+      new_parameters.insert(name);
+    }
+  }
+
   Blueprint blueprint;
   Json config;
   std::string architecture;
   bool head_is_demanded;
+  std::optional<NewHead> new_head;
+  bool labels_changed = false;
+  std::set<std::string> new_parameters;
   Survey found;
   Tensors weights;
 };
@@ -122,8 +169,8 @@ Network Network::load(const Repository& repository, const NetworkOptions& option
 Network Network::random(const std::string& definition, const NetworkOptions& options, const RandomWeights& weights) {
   const std::filesystem::path path = options.definition.empty() ? definition : options.definition.string();
   const bool is_file = !options.definition.empty() || path.has_extension() || path.has_parent_path();
-  const auto parts = std::make_shared<Parts>(is_file ? Definition::read(path) : Definition::built_in(definition),
-                                             Json::object(), options);
+  const Definition read = is_file ? Definition::read(path) : Definition::built_in(definition);
+  const auto parts = std::make_shared<Parts>(read, vocabulary_config(read, options.vocabulary), options);
   parts->weights = initialize(parts->found.parameters, weights);
   return Network(parts);
 }
@@ -142,6 +189,31 @@ Network Network::translate(const std::string& model_type, const std::string& for
 const Facts& Network::facts() const { return parts_->found.facts; }
 const Json& Network::config() const { return parts_->config; }
 const std::vector<Parameter>& Network::parameters() const { return parts_->found.parameters; }
+
+const std::set<std::string>& Network::new_parameters() const { return parts_->new_parameters; }
+const std::map<std::string, bool>& Network::linear_layers() const { return parts_->found.linears; }
+const Blueprint& Network::blueprint() const { return parts_->blueprint; }
+const Adapters& Network::adapters() const { return parts_->blueprint.adapters; }
+
+Network Network::with_adapters(const Adapters& adapters, const Tensors& values, uint64_t seed) const {
+  const auto parts = std::make_shared<Parts>(*parts_);
+  parts->blueprint.adapters = adapters;
+  parts->found.parameters = survey(parts->blueprint).parameters;
+  std::vector<Parameter> added;
+  for (const Parameter& parameter : parts->found.parameters)
+    if (parameter.tied_to.empty() && !parts->weights.contains(parameter.name)) added.push_back(parameter);
+  parts->weights.merge(initialize(added, {.seed = seed}));
+  for (const auto& [name, tensor] : values) {
+    const auto place = parts->weights.find(name);
+    require(place != parts->weights.end(), "the model has no place for the tensor '{}'", name);
+    require(tensor.shape == place->second.shape && is_float(tensor.dtype),
+            "the tensor '{}' is {} {}, but the model calls for floats of shape {}", name, tensor.dtype, tensor.shape,
+            place->second.shape);
+    place->second = tensor;
+    parts->new_parameters.insert(name);
+  }
+  return Network(parts);
+}
 
 Weights Network::weights(const std::string& scope) const {
   Weights weights;

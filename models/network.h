@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,17 @@
 
 namespace weft {
 
+struct Adapters;
+struct Blueprint;
+
+/// A head to train.
+struct NewHead {
+  Head kind = Head::none;
+  /// A classifier's; by default the config's. Unless they are the checkpoint's own, its last layer starts afresh.
+  std::vector<std::string> labels;
+  uint64_t seed = 0;  ///< Of the parameters that the checkpoint lacks.
+};
+
 struct NetworkOptions {
   /// A YAML file to use in place of the checkpoint's own `definition.yaml` or the built-in one.
   std::filesystem::path definition;
@@ -26,6 +38,10 @@ struct NetworkOptions {
   std::string architecture;
   /// Overrides of the config, with values in YAML: {"n_layer", "2"}. A key that the definition lacks is an error.
   std::map<std::string, std::string> config;
+  /// Take a head of this kind, whether or not the checkpoint has its weights.
+  std::optional<NewHead> head;
+  /// For random weights: a tokenizer's size and special ids, by config key, in place of the definition's defaults.
+  std::map<std::string, std::optional<int64_t>> vocabulary;
 };
 
 struct RandomWeights {
@@ -56,6 +72,16 @@ class Network {
   /// Every parameter, by the name that `build` gives it. Hand them to the executor. For a network that is built inside
   /// `graph.scoped(scope, ...)`, give that scope.
   Weights weights(const std::string& scope = "") const;
+
+  /// The parameters that the checkpoint did not give: those of a new head, and those of a loaded adapter.
+  const std::set<std::string>& new_parameters() const;
+  /// The paths of the linear layers, and whether the weight of each is stored [in, out].
+  const std::map<std::string, bool>& linear_layers() const;
+  const Blueprint& blueprint() const;
+  const Adapters& adapters() const;
+  /// The same network with other adapters, or with none. `values` replace the parameters of their names, and new
+  /// adapters that are not among them are drawn from `seed`.
+  Network with_adapters(const Adapters& adapters, const Tensors& values = {}, uint64_t seed = 0) const;
 
   /// Adds the whole model to `graph`, below its current scope, with parameters and activations of type `dtype`.
   NetworkOutputs build(Graph& graph, DType dtype, const NetworkInputs& inputs) const;

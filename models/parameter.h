@@ -23,6 +23,7 @@ struct Parameter {
   std::string tied_to;
   bool optional = false;  ///< A checkpoint may lack it, and its layer then does nothing.
   bool in_head = false;
+  bool learns = true;  ///< Or else it is what PyTorch calls a buffer.
 };
 
 }  // namespace weft

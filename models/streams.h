@@ -42,11 +42,17 @@ struct NetworkInputs {
   Stream target;    ///< Of an encoder-decoder.
   Variable pixels;  ///< f32 [images, channels, height, width], in place of `source`.
   AttentionHook attend = packed_attention;
+  Variable head_rows;  ///< i32. If given, a head that works row by row reads only these rows of the hidden states.
+
+  bool training = false;         ///< Dropout is on.
+  std::optional<float> dropout;  ///< In training, in place of each rate of the definition's.
+
+  float dropout_rate(double own) const { return training ? dropout.value_or(own) : 0; }
 };
 
 /// In the compute type. What the caller makes no output of costs nothing.
 struct NetworkOutputs {
-  Variable hidden;      ///< [tokens, width]: transformers' `last_hidden_state`, so an encoder-decoder's is the target's.
+  Variable hidden;  ///< [tokens, width]: transformers' `last_hidden_state`, so an encoder-decoder's is the target's.
   Sequences sequences;  ///< Of `hidden`.
   Variable encoded;     ///< An encoder-decoder's hidden states of the source.
   Variable logits;      ///< Absent if there is no head.

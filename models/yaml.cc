@@ -60,6 +60,21 @@ class Copier {
   int values_ = 0;
 };
 
+void emit(const Yaml& yaml, YAML::Emitter& out) {
+  if (yaml.kind == Yaml::Kind::null) out << YAML::Null;
+  if (yaml.kind == Yaml::Kind::scalar) out << (yaml.quoted ? YAML::DoubleQuoted : YAML::Auto) << yaml.text;
+  if (yaml.kind == Yaml::Kind::list) {
+    out << YAML::BeginSeq;
+    for (const Yaml& item : yaml.children) emit(item, out);
+    out << YAML::EndSeq;
+  }
+  if (yaml.kind == Yaml::Kind::map) {
+    out << YAML::BeginMap;
+    for (const Yaml& entry : yaml.children) emit(entry, out << YAML::Key << entry.key << YAML::Value);
+    out << YAML::EndMap;
+  }
+}
+
 }  // namespace
 
 Yaml Yaml::parse(std::string_view text, const std::string& file) {
@@ -106,6 +121,12 @@ void Yaml::allow_variables(const std::vector<std::string>& known) const {
   if (!expression) return;
   for (const std::string& name : expression->variables())
     if (!std::ranges::count(known, name)) reject("${} is not defined{}", name, suggestion(name, known));
+}
+
+std::string Yaml::to_text() const {
+  YAML::Emitter out;
+  emit(*this, out);
+  return fmt::format("{}\n", out.c_str());
 }
 
 Json Yaml::evaluate(const Lookup& lookup) const {

@@ -41,6 +41,8 @@ struct Yaml {
   void allow_variables(const std::vector<std::string>& known) const;
   /// Replaces every expression by its value.
   Json evaluate(const Lookup& lookup) const;
+  /// A document that `parse` reads as this value.
+  std::string to_text() const;
 
   template <class... Args>
   [[noreturn]] void reject(fmt::format_string<Args...> message, Args&&... args) const {

@@ -21,7 +21,7 @@ Extent extent_of(const Example& example) {
   return {1, std::ssize(example.encoding.ids), std::ssize(example.target_ids)};
 }
 
-int64_t choose_budget(const Pass& pass) {
+int64_t choose_budget(const ForwardPass& pass) {
   const int64_t tokens = pass.context().device().is_cuda() ? gpu_batch_tokens : cpu_batch_tokens;
   const int64_t bytes_per_token = pass.rows({.tokens = 1, .target_tokens = 1}) * pass.width() * size_of(pass.dtype());
   return bytes_per_token ? std::clamp<int64_t>(max_output_bytes / bytes_per_token, 1, tokens) : tokens;
@@ -33,7 +33,7 @@ void append(std::vector<int32_t>& to, const std::vector<int32_t>& values) {
 
 }  // namespace
 
-Batcher::Batcher(Pass pass, Facts facts, int64_t batch_tokens)
+Batcher::Batcher(ForwardPass pass, Facts facts, int64_t batch_tokens)
     : pass_(std::move(pass)),
       facts_(std::move(facts)),
       full_budget_(batch_tokens ? batch_tokens : choose_budget(pass_)),

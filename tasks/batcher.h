@@ -29,9 +29,9 @@ class Batcher {
   using Prepare = std::function<void(size_t i, Example& example)>;
 
   /// A batch holds at most `batch_tokens` tokens, or else one input; 0 chooses by the device.
-  Batcher(Pass pass, Facts facts, int64_t batch_tokens);
+  Batcher(ForwardPass pass, Facts facts, int64_t batch_tokens);
 
-  Pass& pass() { return pass_; }
+  ForwardPass& pass() { return pass_; }
 
   /// Returns `count` examples, each with finite `values` or with an `error`.
   std::vector<Example> run(size_t count, const Prepare& prepare);
@@ -61,7 +61,7 @@ class Batcher {
   void read_output(const Flight& flight) const;
   void put_back(const Ticket& ticket);
 
-  Pass pass_;
+  ForwardPass pass_;
   Facts facts_;
   int64_t full_budget_;
 

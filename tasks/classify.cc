@@ -79,6 +79,7 @@ std::vector<Label> group_entities(std::vector<Label> tokens) {
 }  // namespace
 
 std::vector<Classification> Model::classify(const Inputs& inputs, const ClassifyOptions& options) const {
+  const std::shared_lock version(loaded_->weights_mutex);
   const Head head = facts().head;
   const bool by_token = head == Head::token_classifier;
   require(by_token || head == Head::sequence_classifier || head == Head::image_classifier,
@@ -113,6 +114,7 @@ std::vector<Classification> Model::classify(const Inputs& inputs, const Classify
 
 std::vector<Relevance> Model::rerank(const std::string& query, const Inputs& texts,
                                      const RerankOptions& options) const {
+  const std::shared_lock version(loaded_->weights_mutex);
   require(facts().head == Head::sequence_classifier && facts().labels.size() == 1,
           "{} is no cross-encoder: reranking needs a sequence classifier with one label", loaded_->name());
   const ScoreFunction function = options.function_to_apply ? *options.function_to_apply : loaded_->score_function();

@@ -1,4 +1,6 @@
 // Embeddings: pooled hidden states, then a sentence-transformers model's own modules.
+#include "weft/tasks/embed.h"
+
 #include <algorithm>
 
 #include "weft/ops/ops.h"
@@ -33,25 +35,9 @@ Variable apply(const SentenceTransformer::Dense& dense, Variable x) {
 }
 
 Batcher& embedding_batcher(LoadedModel& model, const SentenceTransformer& modules, const EmbedOptions& options) {
-  const Facts& facts = model.facts();
-  std::vector<Pooling> poolings(modules.pooling.size());
-  std::ranges::transform(modules.pooling, poolings.begin(), to_pooling);
-  if (options.pooling || poolings.empty())
-    poolings = {options.pooling.value_or(facts.image ? Pooling::first : Pooling::mean)};
   const bool normalize = options.normalize.value_or(modules.normalize);
-
   const auto readout = [&](const NetworkOutputs& outputs, const Sequences& source) {
-    // An encoder-decoder that cannot make its own target, as BART can, embeds with its encoder.
-    const bool encoder_only = outputs.encoded && !facts.shifted_source_start;
-    Sequences sequences = encoder_only ? source : outputs.sequences;
-    if (!modules.include_prompt && !facts.image) sequences = Pass::skipping(sequences);
-    std::vector<Variable> pooled;
-    for (const Pooling pooling : poolings)
-      pooled.push_back(cast(pool(encoder_only ? outputs.encoded : outputs.hidden, sequences, pooling), f32));
-    Variable x = pooled.size() == 1 ? pooled.front() : concat(pooled, -1);
-    for (const auto& dense : modules.dense) x = within("dense module", [&] { return apply(dense, x); });
-    if (normalize) x = unit_norm(x);
-    return modules.truncate_dim ? slice(x, -1, 0, std::min(x.width(), *modules.truncate_dim)) : x;
+    return embedding(outputs, source, model.facts(), modules, options);
   };
   const int chosen = options.pooling ? static_cast<int>(*options.pooling) : -1;
   return model.batcher(fmt::format("embed {} {}", chosen, normalize), readout);
@@ -80,6 +66,7 @@ struct Embedded {
 };
 
 Embedded run(LoadedModel& model, const Inputs& inputs, const EmbedOptions& options) {
+  const std::shared_lock version(model.weights_mutex);
   const SentenceTransformer none;
   const SentenceTransformer& modules = model.source().modules() ? *model.source().modules() : none;
   const std::string prompt = choose_prompt(modules, options);
@@ -97,6 +84,26 @@ Embedded run(LoadedModel& model, const Inputs& inputs, const EmbedOptions& optio
 }
 
 }  // namespace
+
+Variable embedding(const NetworkOutputs& outputs, const Sequences& source, const Facts& facts,
+                   const SentenceTransformer& modules, const EmbedOptions& options) {
+  std::vector<Pooling> poolings(modules.pooling.size());
+  std::ranges::transform(modules.pooling, poolings.begin(), to_pooling);
+  if (options.pooling || poolings.empty())
+    poolings = {options.pooling.value_or(facts.image ? Pooling::first : Pooling::mean)};
+
+  // An encoder-decoder that cannot make its own target, as BART can, embeds with its encoder.
+  const bool encoder_only = outputs.encoded && !facts.shifted_source_start;
+  Sequences sequences = encoder_only ? source : outputs.sequences;
+  if (!modules.include_prompt && !facts.image) sequences = ForwardPass::skipping(sequences);
+  std::vector<Variable> pooled;
+  for (const Pooling pooling : poolings)
+    pooled.push_back(cast(pool(encoder_only ? outputs.encoded : outputs.hidden, sequences, pooling), f32));
+  Variable x = pooled.size() == 1 ? pooled.front() : concat(pooled, -1);
+  for (const auto& dense : modules.dense) x = within("dense module", [&] { return apply(dense, x); });
+  if (options.normalize.value_or(modules.normalize)) x = unit_norm(x);
+  return modules.truncate_dim ? slice(x, -1, 0, std::min(x.width(), *modules.truncate_dim)) : x;
+}
 
 std::vector<Embedding> Model::embed_each(const Inputs& inputs, const EmbedOptions& options) const {
   std::vector<Embedding> embeddings;

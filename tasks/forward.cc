@@ -140,6 +140,7 @@ Forwarded forward_tokens(LoadedModel& model, const Tensors& inputs) {
 }  // namespace
 
 Tensors Model::forward(const Tensors& inputs) const {
+  const std::shared_lock version(loaded_->weights_mutex);
   require_known_names(inputs, facts());
   auto [examples, positions, width] =
       facts().image ? forward_images(*loaded_, inputs.at("pixel_values")) : forward_tokens(*loaded_, inputs);
@@ -167,17 +168,20 @@ void Model::launch(const PackedBatch& batch, ModelOutput output, const TensorVie
           "the output needs floats of shape {} on {}, but was given {} of shape {} on {}", shape, context().device(),
           into.dtype, into.shape, into.device);
   if (shape[0] == 0) return;
-  Pass& pass = loaded_->batcher(output).pass();
+  const std::shared_lock version(loaded_->weights_mutex);
+  ForwardPass& pass = loaded_->batcher(output).pass();
   const std::lock_guard lock(context());
   context().copy(pass.launch(batch), into);
 }
 
 Shape Model::output_shape(const PackedBatch& batch, ModelOutput output) const {
-  const Pass& pass = loaded_->batcher(output).pass();
+  const std::shared_lock version(loaded_->weights_mutex);
+  const ForwardPass& pass = loaded_->batcher(output).pass();
   return {pass.rows(extent_of(batch)), pass.width()};
 }
 
 PlanSummary Model::summarize(int64_t sequences, int64_t length) const {
+  const std::shared_lock version(loaded_->weights_mutex);
   require(sequences > 0 && length > 0 && length <= INT32_MAX / sequences, "cannot plan {} sequences of {} tokens",
           sequences, length);
   return loaded_->batcher(default_output(facts()))

@@ -17,6 +17,9 @@ class Lazy {
     return *value_;
   }
 
+  /// Nobody may be using the value.
+  void reset() { value_.reset(); }
+
  private:
   std::mutex mutex_;
   std::unique_ptr<T> value_;

@@ -53,24 +53,38 @@ ScoreFunction checkpoint_score_function(const LoadedModel& model) {
 
 }  // namespace
 
-LoadedModel::LoadedModel(const std::string& name, const ModelOptions& options)
+LoadedModel::LoadedModel(const std::string& name, const ModelOptions& options,
+                         const std::function<Network(Source&)>& make_network)
     : name_(name),
       batch_tokens_(options.batch_tokens),
       context_(make_context(options)),
       sources_(Source::open_all(name, options)),
       dtype_(options.dtype.value_or(context_.device().is_cuda() ? f16 : f32)) {
   Weights weights;
-  for (const Source& source : sources_) {
+  for (Source& source : sources_) {
     const std::string scope = sources_.size() > 1 ? fmt::format("member{}", members_.size()) : "";
-    members_.push_back({std::make_shared<Network>(source.network(dtype_)), scope});
+    members_.push_back(
+        {std::make_shared<Network>(make_network ? make_network(source) : source.network(dtype_)), scope});
     const Weights own = members_.back().network->weights(scope);
     for (const auto& [path, values] : own.values()) weights.add(path, values);
   }
+  facts_ = network().facts();
   if (!options.dtype && dtype_ == f16 && std::ranges::any_of(members_, needs_wide_range))
     dtype_ = context_.gpu().capability >= 80 ? bf16 : f32;
   executor_ =
       std::make_shared<Executor>(context_, std::move(weights), ExecutorOptions{.memory_limit = options.memory_limit});
   context_.log(LogLevel::debug, fmt::format("{} runs on {} in {}", name, context_.device(), dtype_));
+}
+
+void LoadedModel::adapt(const Network& adapted) {
+  const std::lock_guard no_requests(weights_mutex);
+  const std::lock_guard lock(context_);
+  batchers_.clear();
+  generator_.reset();
+  Weights& weights = executor_->weights();
+  for (const Weights all = adapted.weights(); const auto& [path, values] : all.values())
+    if (!weights.values().contains(path)) weights.add(path, values);
+  members_.front().network = std::make_shared<Network>(adapted);
 }
 
 const std::optional<Tokenizer>& LoadedModel::find_tokenizer() {
@@ -105,13 +119,13 @@ Generator& LoadedModel::generator() {
   });
 }
 
-Batcher& LoadedModel::batcher(std::string_view key, const Pass::Readout& readout, Padding padding) {
+Batcher& LoadedModel::batcher(std::string_view key, const ForwardPass::Readout& readout, Padding padding) {
   require(members_.size() == 1, "{}: an ensemble can only generate and score", name_);
   std::unique_lock lock(batchers_mutex_);
   Lazy<Batcher>& batcher = batchers_[{std::string(key), padding}];
   lock.unlock();
   return batcher.get(
-      [&] { return Batcher(Pass(network(), dtype_, executor_, readout, padding), facts(), batch_tokens_); });
+      [&] { return Batcher(ForwardPass(network(), dtype_, executor_, readout, padding), facts(), batch_tokens_); });
 }
 
 Batcher& LoadedModel::batcher(ModelOutput output, Padding padding) {

@@ -1,6 +1,7 @@
 // What a Model is made of.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -11,13 +12,16 @@
 #include "weft/tasks/generation/generator.h"
 #include "weft/tasks/lazy.h"
 #include "weft/tasks/source.h"
+#include "weft/tasks/weights_mutex.h"
 
 namespace weft {
 
 /// Loading maps the weights and no more. The rest is read or compiled when a task first needs it.
 class LoadedModel {
  public:
-  LoadedModel(const std::string& name, const ModelOptions& options);
+  /// `make_network`, if given, takes the place of `Source::network`.
+  LoadedModel(const std::string& name, const ModelOptions& options,
+              const std::function<Network(Source&)>& make_network = {});
 
   const std::string& name() const { return name_; }
   const Context& context() const { return context_; }
@@ -27,7 +31,8 @@ class LoadedModel {
   // An ensemble answers with its first member's.
   const Source& source() const { return sources_.front(); }
   const Network& network() const { return *members_.front().network; }
-  const Facts& facts() const { return network().facts(); }
+  const Facts& facts() const { return facts_; }
+  bool is_ensemble() const { return members_.size() > 1; }
 
   /// Nothing if the model has none.
   const std::optional<Tokenizer>& find_tokenizer();
@@ -38,9 +43,17 @@ class LoadedModel {
   Generator& generator();
 
   /// The queue of the pass that `key` names. `readout` is used if that pass is new.
-  Batcher& batcher(std::string_view key, const Pass::Readout& readout, Padding padding = Padding::none);
+  Batcher& batcher(std::string_view key, const ForwardPass::Readout& readout, Padding padding = Padding::none);
   /// Logits are f32; hidden states are of the compute type.
   Batcher& batcher(ModelOutput output, Padding padding = Padding::none);
+
+  /// Changes to `adapted`, which has more parameters and the same facts, and drops the programs of the old network.
+  void adapt(const Network& adapted);
+
+  /// A request holds it shared from before it takes a batcher or the generator. It comes before the context's lock.
+  WeightsMutex weights_mutex;
+  std::atomic<bool> has_trainer = false;
+  std::atomic<bool> base_was_trained = false;  ///< Its weights, adapters aside, may no longer be the checkpoint's.
 
  private:
   std::string name_;
@@ -48,6 +61,7 @@ class LoadedModel {
   Context context_;
   std::vector<Source> sources_;
   std::vector<GeneratorParts::Member> members_;
+  Facts facts_;
   DType dtype_ = f32;
   std::shared_ptr<Executor> executor_;
 

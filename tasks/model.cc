@@ -18,10 +18,12 @@ Tokenizer Model::load_tokenizer(const std::string& name, const ModelOptions& opt
 }
 
 std::vector<Generation> Model::generate(const Prompts& prompts, const GenerateOptions& options) const {
+  const std::shared_lock version(loaded_->weights_mutex);
   return loaded_->generator().generate(prompts, options);
 }
 
 std::vector<Score> Model::score(const Prompts& prompts, const ScoreOptions& options) const {
+  const std::shared_lock version(loaded_->weights_mutex);
   return loaded_->generator().score(prompts, options);
 }
 
@@ -30,7 +32,12 @@ bool Model::has_tokenizer() const { return loaded_->find_tokenizer().has_value()
 const Facts& Model::facts() const { return loaded_->facts(); }
 const Context& Model::context() const { return loaded_->context(); }
 DType Model::dtype() const { return loaded_->dtype(); }
-Tensors Model::parameters() const { return loaded_->executor().weights().values(); }
+
+Tensors Model::parameters() const {
+  const std::lock_guard lock(context());
+  context().wait();
+  return loaded_->executor().weights().values();
+}
 
 MemoryUse Model::memory() const {
   const std::lock_guard lock(context());

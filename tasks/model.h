@@ -12,6 +12,7 @@
 #include "weft/tasks/generation/options.h"
 #include "weft/tasks/model_options.h"
 #include "weft/tasks/requests.h"
+#include "weft/tasks/save_options.h"
 
 namespace weft {
 
@@ -62,15 +63,22 @@ class Model {
   const Facts& facts() const;
   const Context& context() const;
   DType dtype() const;
-  /// The parameters by name, as the checkpoint holds them.
+  /// The parameters by name, as the checkpoint holds them; or, once trained, views of the Trainer's own.
   Tensors parameters() const;
   MemoryUse memory() const;
   /// The kernels and the memory plan of `forward` on `sequences` of `length` tokens, or on that many images.
   PlanSummary summarize(int64_t sequences, int64_t length) const;
 
- private:
-  explicit Model(std::shared_ptr<LoadedModel> loaded) : loaded_(std::move(loaded)) {}
+  /// Writes a folder, whole or not at all, that `load` reads: the weights in f32, the definition, the config, the
+  /// tokenizer and every other setting. transformers reads it too if it has the same model. Adapters are saved as PEFT
+  /// saves them.
+  void save(const std::filesystem::path& folder, const SaveOptions& options = {}) const;
 
+  // For Weft's own tasks.
+  explicit Model(std::shared_ptr<LoadedModel> loaded) : loaded_(std::move(loaded)) {}
+  const std::shared_ptr<LoadedModel>& loaded() const { return loaded_; }
+
+ private:
   std::shared_ptr<LoadedModel> loaded_;
 };
 

@@ -22,6 +22,7 @@ struct ModelOptions {
   std::filesystem::path definition;           ///< A YAML file in place of the checkpoint's own definition.
   std::string architecture;                   ///< A head, such as "BertForMaskedLM", in place of the checkpoint's.
   std::map<std::string, std::string> config;  ///< Overrides of the config, with values in YAML: {"n_layer", "2"}.
+  std::string base_model;                     ///< For a folder of LoRA adapters, in place of the model that it names.
   bool random_weights = false;                ///< The model is a definition: a YAML file, or a type such as "gpt2".
   uint64_t seed = 0;                          ///< Of random weights.
 

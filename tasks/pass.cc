@@ -35,10 +35,10 @@ void validate_pixels(const TensorView& pixels, const ImageSize& size) {
   require(is_float(pixels.dtype), "pixel values must be floats, not {}", pixels.dtype);
 }
 
-Stream add_stream(Graph& graph, const std::string& prefix) {
+Stream add_stream(Graph& graph, const std::string& prefix, const Dim& sequences) {
   const Dim tokens = symbol(prefix + "tokens");
   return {.ids = graph.input(prefix + "ids", i32, {tokens}),
-          .sequences = pack(graph.input(prefix + "lengths", i32, {symbol("sequences")}), tokens)};
+          .sequences = pack(graph.input(prefix + "lengths", i32, {sequences}), tokens)};
 }
 
 }  // namespace
@@ -74,22 +74,41 @@ Extent extent_of(const PackedBatch& batch) {
           .target_tokens = std::ssize(batch.target_ids)};
 }
 
-Pass::Pass(const Network& network, DType dtype, std::shared_ptr<Executor> executor, const Readout& readout,
-           Padding padding)
-    : padding_(padding), program_(compile(build(Graph(), network, dtype, readout), std::move(executor))) {}
-
-Graph& Pass::build(Graph&& graph, const Network& network, DType dtype, const Readout& readout) {
-  const Facts& facts = network.facts();
+NetworkInputs add_inputs(Graph& graph, const Facts& facts, const Dim& sequences) {
   NetworkInputs inputs;
   if (const auto& size = facts.image)
-    inputs.pixels = graph.input("pixels", f32, {symbol("sequences"), size->channels, size->height, size->width});
+    inputs.pixels = graph.input("pixels", f32, {sequences, size->channels, size->height, size->width});
   else
-    inputs.source = add_stream(graph, "");
+    inputs.source = add_stream(graph, "", sequences);
+  if (facts.type_count) inputs.source.type_ids = graph.input("type_ids", i32, {symbol("tokens")});
+  if (facts.structure == Structure::encoder_decoder) inputs.target = add_stream(graph, "target_", sequences);
+  return inputs;
+}
+
+void add_feeds(const PackedBatch& batch, bool with_type_ids, std::vector<int32_t>& zeros, std::vector<Feed>& feeds) {
+  const auto feed = [&](std::string_view name, std::span<const int32_t> values) {
+    if (!values.empty()) feeds.push_back({name, view_of(values)});
+  };
+  if (!batch.pixels.shape.empty()) feeds.push_back({"pixels", batch.pixels});
+  feed("ids", batch.ids);
+  feed("lengths", batch.lengths);
+  feed("target_ids", batch.target_ids);
+  feed("target_lengths", batch.target_lengths);
+  if (with_type_ids) {
+    if (batch.type_ids.empty()) zeros.resize(batch.ids.size());
+    feed("type_ids", batch.type_ids.empty() ? zeros : batch.type_ids);
+  }
+}
+
+ForwardPass::ForwardPass(const Network& network, DType dtype, std::shared_ptr<Executor> executor,
+                         const Readout& readout, Padding padding)
+    : padding_(padding), program_(compile(build(Graph(), network, dtype, readout), std::move(executor))) {}
+
+Graph& ForwardPass::build(Graph&& graph, const Network& network, DType dtype, const Readout& readout) {
+  const Facts& facts = network.facts();
+  NetworkInputs inputs = add_inputs(graph, facts, symbol("sequences"));
   if (padding_ == Padding::left) inputs.source.positions = graph.input("positions", i32, {symbol("tokens")});
   reads_type_ids_ = facts.type_count > 0;
-  if (reads_type_ids_) inputs.source.type_ids = graph.input("type_ids", i32, {symbol("tokens")});
-  if (facts.structure == Structure::encoder_decoder) inputs.target = add_stream(graph, "target_");
-
   const NetworkOutputs outputs = network.build(graph, dtype, inputs);
   if (facts.image) tokens_per_image_ = outputs.hidden.shape().front().size;
   const Variable output = readout(outputs, inputs.source.sequences);
@@ -99,7 +118,7 @@ Graph& Pass::build(Graph&& graph, const Network& network, DType dtype, const Rea
   return graph;
 }
 
-Sequences Pass::skipping(const Sequences& sequences) {
+Sequences ForwardPass::skipping(const Sequences& sequences) {
   const Dim count = symbol("sequences");
   Sequences rest = sequences;
   rest.spans = sequences.spans.graph().input("spans", i32, {count, 2});
@@ -107,25 +126,14 @@ Sequences Pass::skipping(const Sequences& sequences) {
   return rest;
 }
 
-TensorView Pass::launch(const PackedBatch& batch, const Margins& margins) {
+TensorView ForwardPass::launch(const PackedBatch& batch, const Margins& margins) {
   feeds_.clear();
-  const auto feed = [&](std::string_view name, std::span<const int32_t> values) {
-    if (!values.empty()) feeds_.push_back({name, view_of(values)});
-  };
-  if (tokens_per_image_) feeds_.push_back({"pixels", batch.pixels});
-  feed("ids", batch.ids);
-  feed("lengths", batch.lengths);
-  feed("target_ids", batch.target_ids);
-  feed("target_lengths", batch.target_lengths);
-  if (reads_type_ids_) {
-    if (batch.type_ids.empty()) zeros_.resize(batch.ids.size());
-    feed("type_ids", batch.type_ids.empty() ? zeros_ : batch.type_ids);
-  }
+  add_feeds(batch, reads_type_ids_, zeros_, feeds_);
   if (padding_ == Padding::left) {
     positions_.clear();
     for (size_t i = 0; i < batch.lengths.size(); ++i)
       for (int32_t place = 0; place < batch.lengths[i]; ++place) positions_.push_back(margins.padding[i] + place);
-    feed("positions", positions_);
+    feeds_.push_back({"positions", view_of(positions_)});
   }
   if (reads_spans_) {
     spans_.clear();
@@ -136,19 +144,19 @@ TensorView Pass::launch(const PackedBatch& batch, const Margins& margins) {
   return program_.launch(feeds_).front();
 }
 
-PlanSummary Pass::summarize(const Extent& extent) {
+PlanSummary ForwardPass::summarize(const Extent& extent) {
   const std::lock_guard lock(context());
   return program_.summarize(
       {{"sequences", extent.sequences}, {"tokens", extent.tokens}, {"target_tokens", extent.target_tokens}});
 }
 
-int64_t Pass::rows(const Extent& extent) const {
+int64_t ForwardPass::rows(const Extent& extent) const {
   const Dim& rows = output_.shape.front();
   if (rows.symbol == "sequences") return rows.size * extent.sequences;
   return rows.symbol == "tokens" ? extent.tokens : extent.target_tokens;
 }
 
-int64_t Pass::tokens(const Extent& extent) const {
+int64_t ForwardPass::tokens(const Extent& extent) const {
   return extent.tokens + extent.target_tokens + extent.sequences * tokens_per_image_;
 }
 

@@ -21,22 +21,27 @@ struct Extent {
 
 Extent extent_of(const PackedBatch& batch);
 
+/// Declares what a network with these facts reads of a batch.
+NetworkInputs add_inputs(Graph& graph, const Facts& facts, const Dim& sequences);
+/// Appends the values of those inputs. `zeros` stands in for type ids that the batch lacks.
+void add_feeds(const PackedBatch& batch, bool with_type_ids, std::vector<int32_t>& zeros, std::vector<Feed>& feeds);
+
 /// What some passes read beside a batch, for each sequence.
 struct Margins {
-  std::span<const int32_t> skipped;  ///< Leading tokens that `Pass::skipping` leaves out.
+  std::span<const int32_t> skipped;  ///< Leading tokens that `ForwardPass::skipping` leaves out.
   std::span<const int32_t> padding;  ///< Positions before its first token, under `Padding::left`.
 };
 
 enum class Padding { none, left };
 
 /// A compiled program with one output, and the knowledge of how to feed it.
-class Pass {
+class ForwardPass {
  public:
   /// Makes the output, [rows, width], from the network's. `source` holds the sequences of its text, if it reads any.
   using Readout = std::function<Variable(const NetworkOutputs& outputs, const Sequences& source)>;
 
-  Pass(const Network& network, DType dtype, std::shared_ptr<Executor> executor, const Readout& readout,
-       Padding padding);
+  ForwardPass(const Network& network, DType dtype, std::shared_ptr<Executor> executor, const Readout& readout,
+              Padding padding);
 
   /// For a readout: the sequences without their skipped tokens.
   static Sequences skipping(const Sequences& sequences);

@@ -3,13 +3,30 @@
 
 #include <algorithm>
 
+#include "weft/formats/json.h"
 #include "weft/formats/toolkits/checkpoint.h"
-#include "weft/runtime/require.h"
 #include "weft/tasks/generation/generator.h"
 
 namespace weft {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+/// Has `read` take files that exist only in memory from a folder.
+template <class Read>
+auto read_from(const Files& files, const Read& read) {
+  std::error_code error;
+  const fs::path temporary = fs::temp_directory_path(error);
+  require(!error, "there is no folder for temporary files: {}", error.message());
+  const StagedFolder folder(temporary);
+  folder.write(files);
+  return read(folder.path());
+}
+
+}  // namespace
+
+bool is_definition_file(const fs::path& name) { return name.extension() == ".yaml" || name.extension() == ".yml"; }
 
 Source::Source(std::string name, const ModelOptions& options) : name_(std::move(name)), options_(options) {
   require(!name_.empty(), "the name of the model is empty");
@@ -20,15 +37,17 @@ Source::Source(std::string name, const ModelOptions& options) : name_(std::move(
   require(options.dictionaries == DictionaryOptions(),
           "{}: only a .pt file of fairseq or OpenNMT-py takes --data, --bpe and the like", name_);
   if (options.random_weights) return;
-  const fs::path extension = fs::path(name_).extension();
-  require(extension != ".yaml" && extension != ".yml",
+  require(!is_definition_file(name_),
           "{}: a definition has no weights: ask for random ones (--random-weights), or name a checkpoint and give "
           "this file as its definition (--definition)",
           name_);
-  repository_.emplace(name_, HubOptions{.revision = options.revision,
-                                        .local_files_only = options.local_files_only,
-                                        .log = options.log,
-                                        .progress = options.progress});
+  const HubOptions hub{.revision = options.revision,
+                       .local_files_only = options.local_files_only,
+                       .log = options.log,
+                       .progress = options.progress};
+  const Repository& named = repository_.emplace(name_, hub);
+  if (!named.find("config.json") && named.find(adapter_config_file)) open_base(hub);
+  require(adapter_ || options.base_model.empty(), "{}: holds no adapters, and so takes no base model", name_);
   modules_ = read_sentence_transformer(*repository_);
 }
 
@@ -43,14 +62,18 @@ std::vector<Source> Source::open_all(const std::string& names, const ModelOption
   return sources;
 }
 
-Network Source::network(DType dtype) const {
-  const NetworkOptions choices{
-      .definition = options_.definition, .architecture = options_.architecture, .config = options_.config};
+Network Source::network(DType dtype, NetworkOptions choices) const {
+  choices.definition = options_.definition;
+  choices.architecture = options_.architecture;
+  choices.config = options_.config;
   if (toolkit_)
     return within(name_, [&] {
       return Network::translate("transformer", toolkit_->format, toolkit_->settings, toolkit_->tensors, choices);
     });
-  if (repository_) return Network::load(*repository_, choices, subfolder());
+  const auto load = [&](const NetworkOptions& chosen) {
+    return Network::load(repository_.value(), chosen, subfolder());
+  };
+  if (repository_) return adapter_ ? read_adapter(*adapter_, choices, load) : load(choices);
   return Network::random(name_, choices, {.seed = options_.seed, .dtype = dtype, .threads = options_.threads});
 }
 
@@ -63,18 +86,25 @@ std::optional<Tokenizer> Source::tokenizer() const {
     const std::optional<Dictionaries> found = find_dictionaries(*toolkit_, options_.dictionaries, options_.log);
     return found ? std::optional(Tokenizer::from_dictionaries(found->source, found->target)) : std::nullopt;
   }
+  if (!Tokenizer::files([&](const std::string& file) { return added_files_.contains(file); }).empty())
+    return read_from(added_files_, Tokenizer::load);
   if (Tokenizer::files([&](const std::string& file) { return find(file).has_value(); }).empty()) return std::nullopt;
   return Tokenizer::load(repository_->folder() / subfolder());
 }
 
 ImageProcessor Source::image_processor() const {
-  const auto config = find("preprocessor_config.json");
+  constexpr const char* file = "preprocessor_config.json";
+  if (added_files_.contains(file))
+    return read_from(added_files_, [&](const fs::path& folder) { return ImageProcessor(folder / file); });
+  const auto config = find(file);
   require(config, "{}: there is no preprocessor_config.json to say how images become pixel values", name_);
   return ImageProcessor(*config);
 }
 
 GenerateOptions Source::generation_defaults() const {
   if (toolkit_) return parse_generation_config(toolkit_->generation_config);
+  if (const auto added = added_files_.find("generation_config.json"); added != added_files_.end())
+    return parse_generation_config(parse_json(added->second));
   return repository_ ? read_generation_defaults(*repository_) : GenerateOptions{};
 }
 

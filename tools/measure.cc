@@ -98,9 +98,31 @@ Measurement measure_generation(const Model& model, const Work& work, double seco
   });
 }
 
+Measurement measure_training(const Model& model, const Work& work, double seconds) {
+  const Facts& facts = model.facts();
+  const int64_t count = std::ssize(work.lengths);
+  RandomInputs random;
+  Batch batch;
+  if (const auto& size = facts.image) {
+    batch.pixels = random.values({count, size->channels, size->height, size->width}).to(model.context().device());
+  } else {
+    batch.lengths = work.lengths;
+    batch.ids =
+        random.ids(std::accumulate(work.lengths.begin(), work.lengths.end(), int64_t{0}), facts.vocabulary_size);
+  }
+  if (work.task == Task::seq2seq) batch.target_ids = batch.ids, batch.target_lengths = batch.lengths;
+  batch.labels = facts.labels.empty() ? random.ids(std::ssize(batch.ids), facts.vocabulary_size)
+                                      : random.ids(count, std::ssize(facts.labels));
+  Trainer trainer(model, {.task = work.task, .learning_rate = 1e-5, .weight_decay = 0.01f});
+  Measurement measured = time_calls(model.context(), trainer.dtype(), seconds, [&] { trainer.step(batch); });
+  measured.peak_bytes = trainer.memory().total() + (facts.image ? batch.pixels.bytes() : 0);
+  return measured;
+}
+
 }  // namespace
 
 Measurement measure(const Model& model, const Work& work, double seconds) {
+  if (work.task) return measure_training(model, work, seconds);
   Measurement measured = (work.new_tokens ? measure_generation : measure_forward)(model, work, seconds);
   measured.peak_bytes = model.memory().total();
   return measured;

@@ -48,6 +48,7 @@ void ModelCommand::add_model_options() {
   }).kind = Option::Kind::repeated;
   add("--random-weights", target.random_weights, "MODEL is a definition: a YAML file, or a type such as gpt2");
   add("--seed", seed_, "Seeds sampling and random weights");
+  add("--base-model", target.base_model, "For LoRA adapters: the model that they go on, in place of the one they name");
   add("--revision", target.revision, "A branch, tag or commit on the hub");
   add("--local-files-only", target.local_files_only, "Never use the network");
   add("--memory-limit", "SIZE", "Of weights, caches and activations, such as 4GiB",

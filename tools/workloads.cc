@@ -16,6 +16,26 @@ std::vector<int32_t> ragged() {
           247, 112, 31,  36,  16,  88, 55, 34,  72,  41,  79,  29, 95,  37,  51,  24,  117, 93};
 }
 
+// 32 sequences of 1,516 tokens in all.
+std::vector<int32_t> sentences() {
+  return {60, 80, 42, 84, 36,  46, 30, 36, 62, 45, 39, 70, 27, 73, 44, 37,
+          20, 73, 40, 35, 118, 35, 32, 26, 35, 23, 43, 27, 25, 36, 53, 84};
+}
+
+// 256 sources of 7,236 tokens in all, each with a target of its own length.
+std::vector<int32_t> pairs() {
+  return {27, 33, 37, 39, 23, 28, 34, 33, 24, 29, 31, 28, 38, 28, 29, 30, 24, 30, 28, 28, 34, 29, 25, 31, 28, 24,
+          32, 30, 28, 28, 32, 22, 28, 23, 23, 33, 28, 27, 24, 21, 31, 32, 27, 26, 26, 26, 28, 40, 36, 30, 31, 34,
+          26, 28, 23, 30, 29, 25, 28, 28, 26, 27, 26, 33, 31, 27, 27, 24, 28, 32, 26, 27, 34, 19, 25, 29, 33, 27,
+          30, 25, 31, 28, 27, 29, 25, 34, 26, 28, 27, 26, 30, 38, 28, 33, 31, 21, 28, 25, 24, 23, 33, 30, 27, 26,
+          23, 32, 22, 19, 25, 25, 32, 26, 23, 26, 38, 25, 27, 27, 32, 38, 29, 26, 30, 20, 26, 21, 26, 23, 31, 25,
+          31, 29, 32, 29, 30, 26, 29, 28, 35, 27, 24, 25, 33, 33, 21, 30, 25, 25, 24, 29, 23, 30, 26, 33, 26, 29,
+          21, 27, 25, 26, 27, 30, 25, 23, 28, 40, 21, 26, 25, 30, 23, 26, 28, 33, 37, 31, 31, 24, 31, 25, 28, 25,
+          21, 31, 30, 29, 27, 26, 27, 28, 38, 28, 28, 24, 23, 28, 29, 37, 28, 28, 39, 27, 24, 30, 32, 31, 28, 25,
+          28, 40, 23, 30, 35, 33, 30, 31, 24, 27, 30, 31, 30, 30, 29, 25, 29, 23, 24, 24, 29, 30, 26, 21, 27, 29,
+          30, 22, 27, 23, 28, 31, 26, 36, 32, 31, 26, 24, 39, 30, 29, 33, 24, 26, 31, 32, 31, 27};
+}
+
 }  // namespace
 
 std::vector<Workload> workloads() {
@@ -44,6 +64,11 @@ std::vector<Workload> workloads() {
                                      {"encoder_ffn_dim", "2048"},
                                      {"decoder_ffn_dim", "2048"},
                                      {"activation_function", "relu"}}};
+  const ModelShape bert_classifier{"bert", "BertForSequenceClassification"};
+  const ModelShape gpt2_without_dropout{
+      "gpt2",
+      "GPT2LMHeadModel",
+      {{"vocab_size", "50304"}, {"attn_pdrop", "0"}, {"embd_pdrop", "0"}, {"resid_pdrop", "0"}}};
   const ModelShape bart_large{"bart", "BartForConditionalGeneration"};
   return {
       {"bert-1", bert, {even(1, 128)}},
@@ -58,6 +83,10 @@ std::vector<Workload> workloads() {
       {"translate-1", transformer_base, {even(1, 32), 32, 4}},
       {"translate-64", transformer_base, {even(64, 32), 32, 4}},
       {"summarize-8", bart_large, {even(8, 512), 128, 4}},
+      {"train-gpt2", gpt2_without_dropout, {.lengths = even(16, 1024), .task = Task::causal_lm}},
+      {"train-bert", bert_classifier, {.lengths = sentences(), .task = Task::classification}},
+      {"train-translate", transformer_base, {.lengths = pairs(), .task = Task::seq2seq}},
+      {"train-vit", vit, {.lengths = even(128, 197), .task = Task::image_classification}},
       {"cpu-minilm-1", minilm, {even(1, 16)}},
       {"cpu-bert-1", bert, {even(1, 128)}},
       {"cpu-bert-8", bert, {even(8, 128)}},

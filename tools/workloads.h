@@ -3,8 +3,11 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "weft/tasks/training/batch.h"
 
 namespace weft::tools {
 
@@ -20,6 +23,7 @@ struct Work {
   std::vector<int32_t> lengths;  ///< Of each sequence. For images, only their count matters.
   int new_tokens = 0;            ///< With none, it is a forward pass.
   int beams = 1;
+  std::optional<Task> task;  ///< If set, it is a step of training.
 };
 
 struct Workload {

@@ -27,7 +27,7 @@ heads:
   ForConditionalGeneration:
     language_model:
       - words: lm_head
-      - bias: {name: final_logits_bias, stored: row, optional: true}
+      - bias: {name: final_logits_bias, stored: row, optional: true, learns: false}
   ForSequenceClassification:
     shifted_source_start: $decoder_start_token_id
     closing_id: $eos_token_id
@@ -41,3 +41,10 @@ heads:
 
 checkpoint:
   unused: [encoder.version, decoder.version]
+
+transformers:
+  model_type: bart
+  class: Bart
+  fixed: [max_target_positions, normalize_before, layernorm_embedding, learned_positions,
+          position_offset, position_skips_padding, sinusoid_interleaved, sinusoid_endpoint, decoder_vocab_size,
+          share_encoder_decoder_embeddings]

@@ -87,3 +87,5 @@ checkpoint:
   prefix: bert
   rename: {LayerNorm.gamma: LayerNorm.weight, LayerNorm.beta: LayerNorm.bias}
   unused: [pooler.*, cls.seq_relationship.*, embeddings.position_ids, embeddings.token_type_ids]
+
+transformers: {model_type: bert, class: Bert, in_body: pooler}

@@ -75,3 +75,5 @@ checkpoint:
   prefix: distilbert
   rename: {LayerNorm.gamma: LayerNorm.weight, LayerNorm.beta: LayerNorm.bias}
   unused: embeddings.position_ids
+
+transformers: {model_type: distilbert, class: DistilBert}

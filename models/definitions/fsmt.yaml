@@ -28,3 +28,10 @@ let:
 
 checkpoint:
   unused: ["*.embed_positions.*", encoder.version, decoder.version]
+
+transformers:
+  model_type: fsmt
+  class: FSMT
+  fixed: [max_target_positions, normalize_before, layernorm_embedding, learned_positions,
+          position_offset, position_skips_padding, sinusoid_interleaved, sinusoid_endpoint, vocab_size,
+          decoder_vocab_size, share_encoder_decoder_embeddings]

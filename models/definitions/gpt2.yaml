@@ -68,3 +68,5 @@ heads:
 checkpoint:
   prefix: transformer
   unused: [h.*.attn.bias, h.*.attn.masked_bias]
+
+transformers: {model_type: gpt2, class: GPT2}

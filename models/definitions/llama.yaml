@@ -73,3 +73,5 @@ heads:
 checkpoint:
   prefix: model
   unused: "*rotary_emb.inv_freq"
+
+transformers: {model_type: llama, class: Llama}

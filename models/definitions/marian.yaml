@@ -26,8 +26,14 @@ heads:
   MTModel:
     language_model:
       - words: lm_head
-      - bias: {name: final_logits_bias, stored: row, optional: true}
+      - bias: {name: final_logits_bias, stored: row, optional: true, learns: false}
   ForConditionalGeneration: null
 
 checkpoint:
   unused: "*.embed_positions.weight"
+
+transformers:
+  model_type: marian
+  class: Marian
+  fixed: [max_target_positions, normalize_before, layernorm_embedding, learned_positions,
+          position_offset, position_skips_padding, sinusoid_interleaved, sinusoid_endpoint]

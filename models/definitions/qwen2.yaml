@@ -14,3 +14,5 @@ config:
 supports: {use_sliding_window: false, layer_types: full_attention}
 
 let: {qkv_bias: true, attention_bias: false, mlp_bias: false}
+
+transformers: {model_type: qwen2, class: Qwen2}

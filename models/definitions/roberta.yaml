@@ -27,3 +27,5 @@ heads:
 
 checkpoint:
   prefix: roberta
+
+transformers: {model_type: roberta, class: Roberta}

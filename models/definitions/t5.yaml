@@ -114,3 +114,5 @@ heads:
 checkpoint:
   prefix: transformer
   unused: [lm_head.weight, decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight]
+
+transformers: {model_type: t5, class: T5, unprefixed: true}

@@ -76,3 +76,5 @@ checkpoint:
     mlp.fc1: intermediate.dense
     mlp.fc2: output.dense
   unused: [pooler.*, embeddings.mask_token]
+
+transformers: {model_type: vit, class: ViT}

@@ -4,3 +4,5 @@ model_type: xlm-roberta
 extends: roberta
 
 config: {vocab_size: 30522}
+
+transformers: {model_type: xlm-roberta, class: XLMRoberta}

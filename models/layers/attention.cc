@@ -25,9 +25,9 @@ Variable attention_layer(const LayerCall& call) {
   const bool cross = call.get("cross", false), causal = call.get("causal", false);
   require(!cross || (assembly.in_decoder && !causal), "attention: `cross` belongs in a decoder, and is never causal");
   require(cross || causal || !assembly.in_decoder, "attention in a decoder must be `causal` or `cross`");
-  call.rate("dropout");
 
   AttentionOptions options{.heads = call.size("heads"), .causal = causal, .scale = call.find<double>("scale")};
+  options.dropout = assembly.inputs.dropout_rate(call.rate("dropout"));
   if (call.has_branch("distance_bias")) options.distance_bias = call.run("distance_bias", {});
   const bool projects = cross || call.has_branch("query") || call.has_branch("key") || call.has_branch("value");
   require(!projects || !call.find<int64_t>("key_heads"), "attention: the size of `key` already sets `key_heads`");

@@ -1,5 +1,6 @@
 // Layers that work on each row by itself, and the pooling of rows.
 #include "weft/models/layers/layers.h"
+#include "weft/ops/dropout/dropout.h"
 #include "weft/ops/ops.h"
 
 namespace weft {
@@ -12,13 +13,15 @@ Variable linear_layer(const LayerCall& call) {
   const bool transposed = call.choice<bool>("stored", {{"out_in", false}, {"in_out", true}});
   const Shape shape = transposed ? Shape{in, out} : Shape{out, in};
   const Variable weight = call.weight(shape, call.initializer(shape));
-  return linear(call.x, transposed ? transpose(weight) : weight, call.bias(out));
+  call.assembly.found.linears.emplace(call.assembly.path(), transposed);
+  return adapted_linear(call.assembly, call.x, transposed ? transpose(weight) : weight, call.bias(out));
 }
 
 Variable bias_layer(const LayerCall& call) {
   const int64_t width = call.input().width();
   const Shape shape = call.choice<Shape>("stored", {{"vector", {width}}, {"row", {1, width}}});
-  const Variable bias = call.assembly.parameter({.shape = shape, .optional = call.get("optional", false)});
+  const Variable bias = call.assembly.parameter(
+      {.shape = shape, .optional = call.get("optional", false), .learns = call.get("learns", true)});
   return bias ? call.x + reshape(bias, {width}) : call.x;
 }
 
@@ -57,10 +60,8 @@ Variable scale_layer(const LayerCall& call) {
   return factor == 1 ? call.input() : scale(call.input(), factor);
 }
 
-/// The identity in inference.
 Variable dropout_layer(const LayerCall& call) {
-  call.rate("rate");
-  return call.input();
+  return dropout(call.input(), call.assembly.inputs.dropout_rate(call.rate("rate")));
 }
 
 Variable pool_layer(const LayerCall& call) {
@@ -74,7 +75,7 @@ Variable pool_layer(const LayerCall& call) {
 
 std::vector<LayerType> row_layers() {
   return {{"linear", linear_layer, {"name", "size", "bias", "stored", "tied", "tied_bias", "init"}},
-          {"bias", bias_layer, {"name", "stored", "optional"}},
+          {"bias", bias_layer, {"name", "stored", "optional", "learns"}},
           {"layer_norm", layer_norm_layer, {"name", "eps", "bias"}},
           {"rms_norm", rms_norm_layer, {"name", "eps"}},
           {"activation", activation_layer, {"function"}},

@@ -55,6 +55,9 @@ struct TrainOptions {
   uint64_t seed = 42;  ///< Of dropout and of new adapters.
 };
 
+/// Throws for a value that is out of range.
+void validate(const TrainOptions& options);
+
 /// The learning rate of the update that follows `steps_done` others.
 double scheduled_rate(const TrainOptions& options, int64_t steps_done);
 

@@ -27,16 +27,17 @@ struct Evaluation {
   Evaluation& operator+=(const Evaluation& other);
 };
 
-/// Computes in f32 on the CPU, and in bf16 over f32 master weights on the GPU, unless the model was loaded as f32.
+/// Computes in the model's type, over f32 master weights, but in bf16 where that is f16: so by default in f32 on the
+/// CPU and in bf16 on the GPU.
 /// One thread at a time may call it, while others use the model. A loss or gradient norm that is not finite is an
 /// error, and that step leaves the weights as they were.
 class Trainer {
  public:
   /// The model, and every copy of its handle, answers with the new weights after each update. It can have one Trainer
   /// at a time.
-  explicit Trainer(Model model, TrainOptions options = {});
-  /// Trains the parameters of `graph`, from `weights`, on its scalar output "loss". It reads `Batch::tensors`.
-  Trainer(const Graph& graph, Weights weights, Context context, TrainOptions options = {});
+  explicit Trainer(const Model& model, const TrainOptions& options = {});
+  /// Trains the named parameters of `graph`, from `weights`, on its scalar output "loss". It reads `Batch::tensors`.
+  Trainer(const Graph& graph, Weights weights, Context context, const TrainOptions& options = {});
   Trainer(Trainer&&) noexcept;
   Trainer& operator=(Trainer&&) noexcept;
   ~Trainer();
@@ -51,10 +52,11 @@ class Trainer {
   void queue(std::span<const Batch> batches);
   /// Waits for the oldest queued step. If it throws, the steps queued after that one have still been taken.
   StepResult collect();
-  /// How many steps are queued and not collected. The calls below need it to be 0, but for the const ones.
+  /// How many steps are queued and not collected. `step`, `forward` and `load_state` need it to be 0.
   int64_t queued() const;
 
-  /// A step in parts. `forward` returns the graph's outputs on the host: for a model, "loss" and "logits".
+  /// A step in parts. `forward` returns the graph's outputs on the host. A model's are "loss", "logits" and, for
+  /// embedding, "embeddings"; without labels its loss is 0.
   Tensors forward(const Batch& batch);
   /// Adds the gradients of the loss of the last `forward`. It runs that pass again, with the same dropout masks.
   void backward();
@@ -63,12 +65,14 @@ class Trainer {
   /// Applies the gradients that were added, and clears them. The loss is that of the last `forward`.
   StepResult update();
 
-  /// With no dropout, and no change to anything.
+  /// With no dropout or label smoothing, and no change to anything. A Graph runs as it is.
   Evaluation evaluate(const Batch& batch);
 
   /// The updates so far, queued ones included.
   int64_t steps() const;
+  /// Throws for a Graph.
   Task task() const;
+  DType dtype() const;
   /// Copies on the host, in f32, for the parameters that learn.
   Tensors parameters() const;
   Tensors gradients() const;

@@ -1,0 +1,83 @@
+// The programs of a Trainer, and the steps that are on their way.
+#pragma once
+
+#include <deque>
+
+#include "weft/tasks/training/trainee.h"
+#include "weft/tasks/training/trainer.h"
+
+namespace weft {
+
+/// Its public calls are the Trainer's.
+class Trainer::Loop {
+ public:
+  Loop(Trainee trainee, TrainOptions options);
+  ~Loop();
+  Loop(const Loop&) = delete;
+  Loop& operator=(const Loop&) = delete;
+
+  void queue(std::span<const Batch> batches);
+  StepResult collect();
+  Tensors forward(const Batch& batch);
+  /// From the loss, if `output` is empty.
+  void backward(const std::string& output, const Tensor& gradient);
+  StepResult update();
+  Evaluation evaluate(const Batch& batch);
+  void save_state(const std::filesystem::path& file, bool overwrite) const;
+  void load_state(const std::filesystem::path& file);
+
+  void require_idle(std::string_view call) const;
+  const Context& context() const { return trainee.executor->context(); }
+
+  Trainee trainee;
+  std::optional<Learner> learner;
+  int64_t steps = 0;
+
+  /// A step whose losses and norm are on their way to the host.
+  struct Flight {
+    StepResult result;
+    int64_t losses = 0;
+    Buffer landing;  ///< Floats: the norm, then the weighted loss of each batch.
+    Marker landed;
+  };
+  std::deque<Flight> flights;
+
+ private:
+  struct Recipe {
+    Variant variant;
+    Pass pass = Pass::forward;
+    std::string from;  // Empty for the loss.
+
+    auto operator<=>(const Recipe&) const = default;
+  };
+
+  struct Launched {
+    const Program& program;
+    std::span<const TensorView> outputs;
+
+    const TensorView* find(std::string_view name) const;
+  };
+
+  Program& program(const Recipe& recipe);
+  /// For a caller who holds the context's lock.
+  Launched launch(const Recipe& recipe, const Batch& batch, float weight, int64_t draw, std::optional<Feed> more = {});
+  Tensors read(const Launched& launched) const;
+  Flight new_flight(int64_t batches);
+  /// Calls `queue_update` with the update's input when no request is using the weights, and sends `flight` after it.
+  void apply(Flight flight, const std::function<Launched(const Feed&)>& queue_update);
+  void clear_gradients();
+
+  TrainOptions options_;
+  std::map<Recipe, Program> programs_;
+  std::optional<Program> update_;
+  std::vector<Flight> spare_flights_;
+  std::vector<Feed> feeds_;
+  int64_t draws_ = 0;  // The passes so far that have had a random key of their own.
+
+  // Of a step that is taken in parts.
+  std::optional<Batch> last_batch_;
+  float last_loss_ = 0;
+  bool holds_gradients_ = false;
+};
+
+}  // namespace weft
