@@ -86,8 +86,8 @@ class Finder {
     const auto &codes = options_.bpe_codes, &pieces = options_.sentencepiece_model;
     require(codes.empty() || pieces.empty(), "--bpe-codes and --sentencepiece-model exclude each other");
     if (!codes.empty() || !pieces.empty()) {
-      const SubwordFile named{codes.empty() ? Segmentation::sentencepiece : Segmentation::bpe,
-                              codes.empty() ? pieces : codes};
+      SubwordFile named{codes.empty() ? Segmentation::sentencepiece : Segmentation::bpe,
+                        codes.empty() ? pieces : codes};
       require(options_.bpe.empty() || stated == named.kind, "--bpe {} takes no {}", options_.bpe,
               codes.empty() ? "--sentencepiece-model" : "--bpe-codes");
       return named;
@@ -123,7 +123,7 @@ class Finder {
     if (!options_.target_subword_model.empty()) return options_.target_subword_model;
     const RecordedSegmentation& recorded = checkpoint_.segmentation;
     if (recorded.target_file.empty() || recorded.target_file == recorded.source_file) return source;
-    const fs::path own = find(recorded.target_file);
+    fs::path own = find(recorded.target_file);
     require(!own.empty() && own != find(recorded.source_file),
             "the target language was segmented with {}: name that file with --target-subword-model",
             excerpt(recorded.target_file.native()));

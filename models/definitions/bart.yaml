@@ -45,6 +45,7 @@ checkpoint:
 transformers:
   model_type: bart
   class: Bart
-  fixed: [max_target_positions, normalize_before, layernorm_embedding, learned_positions,
+  fixed: [decoder_normalize_before, decoder_learned_positions, encoder_final_norm, decoder_final_norm, final_norm_eps,
+          attention_bias, ffn_bias, max_target_positions, normalize_before, layernorm_embedding, learned_positions,
           position_offset, position_skips_padding, sinusoid_interleaved, sinusoid_endpoint, decoder_vocab_size,
           share_encoder_decoder_embeddings]

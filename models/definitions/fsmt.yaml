@@ -32,6 +32,7 @@ checkpoint:
 transformers:
   model_type: fsmt
   class: FSMT
-  fixed: [max_target_positions, normalize_before, layernorm_embedding, learned_positions,
+  fixed: [decoder_normalize_before, decoder_learned_positions, encoder_final_norm, decoder_final_norm, final_norm_eps,
+          attention_bias, ffn_bias, max_target_positions, normalize_before, layernorm_embedding, learned_positions,
           position_offset, position_skips_padding, sinusoid_interleaved, sinusoid_endpoint, vocab_size,
           decoder_vocab_size, share_encoder_decoder_embeddings]

@@ -101,6 +101,17 @@ TEST_P(Toolkits, OpenNmtModelsGiveItsTranslatorsOutput) { expect_package("opennm
 TEST_P(Toolkits, TwoOpenNmtModelsAverageTheirLogits) { expect_package("opennmt-3.5.1", true); }
 TEST_P(Toolkits, OlderOpenNmtModelsKeepTheirOwnDefaults) { expect_package("opennmt-2.3.0"); }
 
+TEST_P(Toolkits, SavedFoldersKeepTheTokenizerAndTheRules) {
+  for (const char* package : {"fairseq-0.12.2", "fairseq-0.10.2", "opennmt-3.5.1", "opennmt-2.3.0"})
+    for (const Json& example : read_cases(package)) {
+      if (example.value("options", Json()) != Json::object() || model_of(example).find(':') != std::string::npos)
+        continue;
+      const Scratch scratch;
+      load(model_of(example)).save(scratch.path() / "saved");
+      expect_case(load(scratch.path() / "saved"), example);
+    }
+}
+
 WEFT_ON_EACH_DEVICE(Toolkits);
 
 /// A folder into which a test puts some of a model's files.
