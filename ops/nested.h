@@ -12,8 +12,8 @@ class Nested {
  public:
   /// As for any op that is being bound, the views' pointers tell only their alignment.
   Nested(std::shared_ptr<const Op> op, const Context& context, std::vector<TensorView> inputs,
-         std::vector<TensorView> outputs)
-      : op_(std::move(op)), operands_{context, std::move(inputs), std::move(outputs)} {
+         std::vector<TensorView> outputs, std::vector<bool> settled = {})
+      : op_(std::move(op)), operands_{context, std::move(inputs), std::move(outputs), std::move(settled)} {
     operands_.settled.resize(operands_.inputs.size());
     kernel_ = op_->bind(operands_);
   }

@@ -9,7 +9,7 @@
 #include "weft/ops/indexing/op.h"
 #include "weft/ops/layout/cast.h"
 #include "weft/ops/loss/op.h"
-#include "weft/ops/matmul/op.h"
+#include "weft/ops/matmul/fused.h"
 #include "weft/ops/norm/op.h"
 #include "weft/ops/ops.h"
 
@@ -210,6 +210,8 @@ void fuse(Graph& graph) {
   fuse_before_gradients(graph);
   rewrite(graph, {fuse_activation, fuse_residual, fuse_widening});
   rewrite(graph, {fuse_elementwise, fuse_sum_into_norm});
+  rewrite(graph, {fuse_gate});
+  rewrite(graph, {fuse_norm_into_matmul});
 }
 
 }  // namespace weft

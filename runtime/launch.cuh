@@ -44,6 +44,8 @@ struct Grid {
   dim3 blocks, threads;
   size_t shared_bytes = 0;
   unsigned cluster = 1;  ///< Blocks along x that run together and can reach each other's shared memory.
+  /// How much of a processor's L1 should be shared memory. Kernels that divide it differently overlap less.
+  std::optional<int> shared_percent;
 };
 
 template <class... Parameters, class... Arguments>
@@ -52,6 +54,9 @@ void launch(const Context& context, void (*kernel)(Parameters...), const Grid& g
   if (grid.shared_bytes > default_shared_bytes)
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, grid.shared_bytes),
           "asking for shared memory");
+  if (grid.shared_percent)
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, *grid.shared_percent),
+          "dividing the cache");
   cudaLaunchAttribute attributes[2] = {{cudaLaunchAttributeProgrammaticStreamSerialization},
                                        {cudaLaunchAttributeClusterDimension}};
   attributes[0].val.programmaticStreamSerializationAllowed = 1;

@@ -4,7 +4,7 @@
 #include "weft/memory/buffer.h"
 #include "weft/ops/cuda/packs.cuh"
 #include "weft/ops/elementwise/op.h"
-#include "weft/ops/matmul/op.h"
+#include "weft/ops/matmul/tuned.h"
 #include "weft/runtime/cuda_libraries.h"
 #include "weft/runtime/error.h"
 
@@ -111,6 +111,7 @@ class BlasProduct {
 }  // namespace
 
 Kernel Matmul::bind_cuda(const Operands& operands) const {
+  if (auto kernel = cuda::bind_tuned_product(operands, {activation})) return *kernel;
   const BlasProduct product(operands, activation);
   return {product, product.workspace_bytes()};
 }

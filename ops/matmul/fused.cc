@@ -1,0 +1,90 @@
+// Binds a fused product to one kernel, or to those of its parts.
+#include "weft/ops/matmul/fused.h"
+
+#include <algorithm>
+
+#include "weft/memory/buffer.h"
+#include "weft/ops/matmul/tuned.h"
+#include "weft/ops/nested.h"
+#include "weft/runtime/require.h"
+
+namespace weft {
+namespace {
+
+/// Runs the separate ops. What they pass to each other lies at the start of the scratch, and their own scratch follows.
+class Parts {
+ public:
+  Parts(const FusedMatmul& op, const Operands& whole) : keeps_normalized_(op.keeps_normalized) {
+    const auto& in = whole.inputs;
+    const TensorView &x = in[Matmul::x], &out = whole.outputs[0];
+    const auto make_room = [&](int64_t width) {
+      void* aligned = reinterpret_cast<void*>(buffer_alignment);  // NOLINT(performance-no-int-to-ptr)
+      const TensorView padded{aligned, x.dtype, {x.rows(), round_up(width, op.row_alignment())}, x.device};
+      passed_bytes_ += round_up(padded.bytes(), buffer_alignment);
+      return padded.slice(1, 0, width);
+    };
+    using Views = std::vector<TensorView>;
+    const TensorView normalized = !op.norm ? x : op.keeps_normalized ? whole.outputs[1] : make_room(x.width());
+    if (op.norm)
+      norm_.emplace(std::make_shared<Norm>(*op.norm), whole.context,
+                    Views{x, in[FusedMatmul::scale], in[FusedMatmul::shift], {}}, Views{normalized});
+
+    product_offset_ = passed_bytes_;
+    const TensorView product = op.gate ? make_room(2 * out.width()) : out;
+    product_.emplace(std::make_shared<Matmul>(op.matmul), whole.context,
+                     Views{normalized, in[Matmul::weight], in[Matmul::bias], {}}, Views{product},
+                     std::vector<bool>{false, whole.settled[Matmul::weight], whole.settled[Matmul::bias]});
+    if (op.gate)
+      gate_.emplace(std::make_shared<Elementwise>(*op.gate), whole.context,
+                    Views{product.slice(1, 0, out.width()), product.slice(1, out.width(), product.width())},
+                    Views{out});
+  }
+
+  size_t scratch_bytes() const {
+    const auto of = [](const std::optional<Nested>& part) { return part ? part->scratch_bytes() : 0; };
+    return passed_bytes_ + std::max({of(norm_), of(product_), of(gate_)});
+  }
+
+  void operator()(const Operands& whole) {
+    const auto in = [&](int input) { return whole.inputs[input].data; };
+    const TensorView& out = whole.outputs[0];
+    void* normalized = !norm_ ? in(Matmul::x) : keeps_normalized_ ? whole.outputs[1].data : whole.scratch;
+    auto* product = gate_ ? whole.scratch + product_offset_ : static_cast<std::byte*>(out.data);
+    std::byte* scratch = whole.scratch + passed_bytes_;
+    if (norm_) norm_->run({in(Matmul::x), in(FusedMatmul::scale), in(FusedMatmul::shift)}, {normalized}, scratch);
+    if (product_) product_->run({normalized, in(Matmul::weight), in(Matmul::bias)}, {product}, scratch);
+    if (gate_) gate_->run({product, product + out.width() * size_of(out.dtype)}, {out.data}, scratch);
+  }
+
+ private:
+  std::optional<Nested> norm_, product_, gate_;
+  bool keeps_normalized_;
+  size_t product_offset_ = 0, passed_bytes_ = 0;
+};
+
+}  // namespace
+
+std::string FusedMatmul::name() const {
+  return (norm ? norm->name() + " + " : "") + matmul.name() +
+         (gate ? fmt::format(" + {} gate", gate->formula.activation) : "");
+}
+
+std::vector<Type> FusedMatmul::infer(std::span<const Variable> inputs) const {
+  std::vector<Type> types = matmul.infer(inputs);
+  if (gate) types[0].shape = types[0].shape.with_width(types[0].shape.width() / 2);
+  if (keeps_normalized) types.push_back(inputs[Matmul::x].type());
+  return types;
+}
+
+Kernel FusedMatmul::bind(const Operands& operands) const {
+  if constexpr (WEFT_HAS_CUDA) {
+    const ProductFormula formula{gate ? gate->formula.activation : matmul.activation, gate.has_value(),
+                                 norm ? std::optional(norm->formula) : std::nullopt};
+    if (operands.context.device().is_cuda())
+      if (auto kernel = cuda::bind_tuned_product(operands, formula)) return *kernel;
+  }
+  const Parts parts(*this, operands);
+  return {parts, parts.scratch_bytes()};
+}
+
+}  // namespace weft

@@ -1,0 +1,79 @@
+// Chooses the tiles for a product of many rows. The limits come from timing whole steps on an H100.
+#include "weft/ops/matmul/many_rows.cuh"
+
+namespace weft::cuda {
+namespace many_rows {
+namespace {
+
+template <class Memory>
+int64_t tiles_across(const TensorView& out) {
+  return round_up(ceil_div(out.width(), Memory::width), cluster);
+}
+
+template <class Memory>
+int64_t count_tiles(const TensorView& out) {
+  return tiles_across<Memory>(out) * ceil_div(out.rows(), Memory::height);
+}
+
+template <class T, class Memory>
+void run(const Operands& operands, Ending ending) {
+  const auto& in = operands.inputs;
+  const TensorView &x = in[Matmul::x], &out = operands.outputs[0];
+  const int across = tiles_across<Memory>(out), tiles = count_tiles<Memory>(out);
+  const unsigned blocks = std::min(tiles, operands.context.gpu().processors / cluster * cluster);
+  launch(operands.context,
+         ending == Ending::plain      ? multiply<T, Memory, Ending::plain>
+         : ending == Ending::residual ? multiply<T, Memory, Ending::residual>
+                                      : multiply<T, Memory, Ending::gelu>,
+         {blocks, threads, sizeof(Memory), cluster},
+         Arguments<T>{tile_map(x, Memory::height / cluster), tile_map(in[Matmul::weight], Memory::width),
+                      tile_map(ending == Ending::residual ? in[Matmul::residual] : out, Memory::height),
+                      tile_map(out, Memory::height), static_cast<const T*>(in[Matmul::bias].data), int(out.width()),
+                      int(ceil_div(x.width(), tile_columns)), across, tiles, operands.settled[Matmul::weight]});
+}
+
+struct Candidate {
+  double time;  // In the time that one element of the largest tile takes.
+  Kernel kernel;
+};
+
+/// Smaller tiles fill the last round better, but load more for each product, by `slowness`.
+template <int Height, int Width>
+Candidate candidate(const Operands& bound, Ending ending, double slowness) {
+  using Memory = Shared<Height, Width>;
+  constexpr double last_ending = 0.3;  // Nothing hides it.
+  const int64_t rounds = ceil_div(count_tiles<Memory>(bound.outputs[0]), bound.context.gpu().processors);
+  return {Height * Width * (rounds * slowness + last_ending), {[=](const Operands& operands) {
+            visit_half(operands.outputs[0].dtype, [&]<class T>(T) { run<T, Memory>(operands, ending); });
+          }}};
+}
+
+/// cuBLASLt's main loop is as fast. Ours wins where the start and the end of a tile count, and where it saves a kernel.
+bool beats_library(const TensorView& weight, int64_t rows, Ending ending) {
+  // Every row of tiles reads all the weights, which have to stay in L2.
+  if (rows < 384 || weight.elements() > 12'000'000) return false;
+  if (weight.elements() <= 1'100'000) return true;
+  if (rows < 4096) return ending == Ending::gelu && weight.width() <= 1024;
+  return ending == Ending::gelu || weight.width() <= 1280;
+}
+
+}  // namespace
+}  // namespace many_rows
+
+std::optional<Kernel> bind_many_rows(const Operands& operands, const ProductFormula& formula) {
+  using namespace many_rows;
+  const TensorView &out = operands.outputs[0], &bias = operands.inputs[Matmul::bias],
+                   &residual = operands.inputs[Matmul::residual];
+  const bool gelu = formula.activation == Activation::gelu && !residual.data;
+  if (capability(operands.context) != 90 || formula.norm || formula.gated || out.dtype == f32 ||
+      (formula.activation != Activation::none && !gelu) || !fits_packs(out.width(), out, bias, residual))
+    return std::nullopt;
+  const Ending ending = gelu ? Ending::gelu : residual.data ? Ending::residual : Ending::plain;
+  if (!beats_library(operands.inputs[Matmul::weight], out.rows(), ending)) return std::nullopt;
+  const Candidate candidates[] = {candidate<64, 128>(operands, ending, 1.2),
+                                  candidate<128, 128>(operands, ending, 1.02),
+                                  candidate<128, 192>(operands, ending, 1)};
+  return std::ranges::min_element(candidates, {}, &Candidate::time)->kernel;
+}
+
+}  // namespace weft::cuda

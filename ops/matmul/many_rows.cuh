@@ -1,0 +1,200 @@
+// Products of many rows on Hopper, where the time goes to the tensor cores and the epilogue must hide behind them.
+//
+// Each processor keeps one block, which works through tiles of the result. One warpgroup only loads, into a ring of
+// stages. The other two take the tiles in turn, so that one multiplies while the other finishes its tile. The two
+// blocks of a cluster have neighbouring tiles along the features, and each loads half of their rows for both.
+#pragma once
+
+#include "weft/ops/cuda/warpgroups.cuh"
+#include "weft/ops/matmul/epilogue.cuh"
+
+namespace weft::cuda::many_rows {
+
+constexpr int cluster = 2, workers = 2, threads = (workers + 1) * warpgroup_size;
+
+template <class T>
+struct Arguments {
+  CUtensorMap x, weight, residual, out;
+  const T* bias;
+  int width, depth_tiles;
+  int across;  ///< Tiles along the features, in whole clusters.
+  int tiles;
+  bool settled;
+};
+
+enum class Ending { plain, residual, gelu };
+
+template <int Height, int Width>
+struct Shared {
+  static constexpr int height = Height, width = Width, panels = Width / tile_columns;
+  static constexpr int stage_bytes = sizeof(Tile<Height>) + sizeof(Tile<Width>);
+  static constexpr int stages = ((226 << 10) - panels * sizeof(Tile<Height>)) / stage_bytes;
+
+  Tile<Height> x[stages];
+  Tile<Width> weights[stages];
+  Tile<Height> result[panels];  ///< The workers use it in turn. It comes to each with the residual in it.
+  Barrier full[stages], empty[stages], may_multiply[workers], has_result[workers];
+};
+
+/// The block's tile in one round.
+template <class Memory>
+struct Place {
+  int row, feature;
+  bool exists;
+
+  template <class T>
+  __device__ Place(const Arguments<T>& a, int round) {
+    const int tile = blockIdx.x + round * gridDim.x;
+    row = tile / a.across * Memory::height, feature = tile % a.across * Memory::width, exists = tile < a.tiles;
+  }
+};
+
+template <Ending End, class T, class Memory>
+__device__ void hand_over_result(const Arguments<T>& a, Memory& shared, int round) {
+  const Place<Memory> place(a, round);
+  if (!place.exists) return;
+  Barrier& barrier = shared.has_result[round % workers];
+  barrier.arrive_expecting(End == Ending::residual ? sizeof shared.result : 0);
+  for (int panel = 0; End == Ending::residual && panel < Memory::panels; ++panel)
+    load_tile(&shared.result[panel], a.residual, place.row, place.feature + panel * tile_columns, barrier);
+}
+
+/// One thread's job.
+template <Ending End, class T, class Memory>
+__device__ void load(const Arguments<T>& a, Memory& shared) {
+  const auto begin_stage = [&](unsigned step, int feature, int column) {
+    const int stage = step % Memory::stages;
+    shared.empty[stage].wait(step / Memory::stages - 1);
+    shared.full[stage].arrive_expecting(Memory::stage_bytes);
+    load_tile(&shared.weights[stage], a.weight, feature, column, shared.full[stage]);
+  };
+  const unsigned early = a.settled ? min(Memory::stages, a.depth_tiles) : 0;
+  for (unsigned step = 0; step < early; ++step) begin_stage(step, Place<Memory>(a, 0).feature, step * tile_columns);
+  await_inputs();
+  hand_over_result<End>(a, shared, 0);
+
+  const int half = blockIdx.x % cluster * Memory::height / cluster;
+  for (unsigned round = 0, step = 0;; ++round) {
+    const Place<Memory> place(a, round);
+    if (!place.exists) return;
+    for (int column = 0; column < a.depth_tiles * tile_columns; column += tile_columns, ++step) {
+      if (step >= early) begin_stage(step, place.feature, column);
+      const int stage = step % Memory::stages;
+      broadcast_tile(shared.x[stage].packs[half], a.x, place.row + half, column, shared.full[stage], 0b11);
+    }
+  }
+}
+
+template <class T, class Memory, int Slabs, int Count>
+__device__ void multiply_tile(const Arguments<T>& a, Memory& shared, int round, float (&sums)[Slabs][Count]) {
+  const int worker = round % workers, lane = threadIdx.x % warp_size;
+  const auto free_stage = [&](unsigned step) {
+    if (lane < cluster) shared.empty[step % Memory::stages].arrive_in_block(lane);
+  };
+  WEFT_UNROLL
+  for (auto& slab : sums) pin(slab);
+  shared.may_multiply[worker].wait(round / workers - (worker == 0));
+  const unsigned first = round * a.depth_tiles, end = first + a.depth_tiles;
+#pragma unroll 1
+  for (unsigned step = first; step < end; ++step) {
+    const int stage = step % Memory::stages;
+    shared.full[stage].wait(step / Memory::stages);
+    begin_products();
+    WEFT_UNROLL
+    for (int i = 0; i < steps_per_tile * Slabs; ++i)
+      start_product<T>(sums[i % Slabs], TileSlice(shared.x[stage], i % Slabs * warpgroup_rows, i / Slabs),
+                       TileSlice(shared.weights[stage], 0, i / Slabs));
+    commit_products();
+    await_products<1>();
+    if (step > first) free_stage(step - 1);
+  }
+  shared.may_multiply[1 - worker].arrive();
+  await_products<0>();
+  WEFT_UNROLL
+  for (auto& slab : sums) pin(slab);
+  free_stage(end - 1);
+}
+
+/// A worker's job in one round.
+template <Ending End, class T, class Memory>
+__device__ void make_tile(const Arguments<T>& a, Memory& shared, int round) {
+  constexpr int slabs = Memory::height / warpgroup_rows;
+  const Place<Memory> place(a, round);
+  const int worker = round % workers, thread = threadIdx.x % warpgroup_size, lane = thread % warp_size;
+
+  float sums[slabs][Memory::width / 2];
+  WEFT_UNROLL
+  for (int i = 0; i < Memory::width / 2; i += 4) {
+    const int feature = place.feature + 2 * i + lane % 4 * 2;
+    const float2 bias =
+        widen_pair<T>(a.bias && feature < a.width ? *reinterpret_cast<const uint32_t*>(a.bias + feature) : 0);
+    WEFT_UNROLL
+    for (auto& slab : sums) slab[i] = slab[i + 2] = bias.x, slab[i + 1] = slab[i + 3] = bias.y;
+  }
+  multiply_tile(a, shared, round, sums);
+  WEFT_UNROLL
+  for (auto& slab : sums) activate_all<DeviceMath>(End == Ending::gelu ? Activation::gelu : Activation::none, slab);
+
+  shared.has_result[worker].wait(round / workers);
+  WEFT_UNROLL
+  for (int slab = 0; slab < slabs; ++slab) {
+    const int row = slab * warpgroup_rows + thread / warp_size * 16 + lane % 16;
+    WEFT_UNROLL
+    for (int step = 0; step < Memory::width / 16; ++step) {
+      uint4* pack = shared.result[step / steps_per_tile].pack(row, step % steps_per_tile * 2 + lane / 16);
+      uint32_t pairs[4];
+      if constexpr (End == Ending::residual) load_matrices(pairs, pack);
+      WEFT_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        const float* sum = sums[slab] + step * 8 + i * 2;
+        const float2 added = End == Ending::residual ? widen_pair<T>(pairs[i]) : float2{-0.f, -0.f};
+        pairs[i] = round_pair<T>(sum[0] + added.x, sum[1] + added.y);
+      }
+      store_matrices(pack, pairs);
+    }
+  }
+  publish_to_copies();
+  asm volatile("bar.sync %0, %1;" ::"r"(1 + worker), "n"(warpgroup_size) : "memory");
+  if (thread == 0) {
+    for (int panel = 0; panel < Memory::panels; ++panel)
+      store_tile(&shared.result[panel], a.out, place.row, place.feature + panel * tile_columns);
+    await_stored_tiles();
+    hand_over_result<End>(a, shared, round + 1);
+  }
+  __syncwarp();
+}
+
+template <class T, class Memory, Ending End>
+__global__ void __launch_bounds__(threads, 1) multiply(const __grid_constant__ Arguments<T> a) {
+#if WEFT_IS_HOPPER
+  extern __shared__ Tile<8> tiles[];
+  Memory& shared = *reinterpret_cast<Memory*>(tiles);
+  const int role = __shfl_sync(all_lanes, threadIdx.x / warpgroup_size, 0);
+  if (threadIdx.x < Memory::stages) {
+    shared.full[threadIdx.x].set_up(1);
+    shared.empty[threadIdx.x].set_up(cluster * warpgroup_size / warp_size);
+  }
+  if (threadIdx.x < workers)
+    shared.may_multiply[threadIdx.x].set_up(warpgroup_size), shared.has_result[threadIdx.x].set_up(1);
+  if (threadIdx.x == warp_size)
+    prefetch_map(a.weight), prefetch_map(a.x), prefetch_map(a.residual), prefetch_map(a.out);
+  __syncthreads();
+  meet_cluster();
+  release_next_kernel();
+
+  if (role == workers) {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");  // The workers take the registers that this frees.
+    if (threadIdx.x % warpgroup_size < warp_size && is_elected_lane()) load<End>(a, shared);
+  } else {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    await_inputs();
+    for (int round = role; Place<Memory>(a, round).exists; round += workers) make_tile<End>(a, shared, round);
+  }
+  __syncwarp();
+  meet_cluster();  // A block must outlive the other's arrivals at its barriers.
+#else
+  __trap();
+#endif
+}
+
+}  // namespace weft::cuda::many_rows

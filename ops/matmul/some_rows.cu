@@ -1,0 +1,92 @@
+// Chooses the tiles for a product of up to a few hundred rows. The limits come from timing whole steps on an H100.
+#include "weft/ops/matmul/some_rows.cuh"
+
+namespace weft::cuda {
+namespace some_rows {
+namespace {
+
+constexpr int largest_cluster = 8;
+constexpr int shallow = 8, deep = 12;  // Tiles of the depth in one block. The deep ones take nearly all registers.
+
+struct Choice {
+  int tiles, height;
+  Grid grid;  // But for the size of its shared memory.
+};
+
+template <class T, class Memory>
+void run(const Operands& operands, const ProductFormula& formula, Grid grid) {
+  const TensorView &x = operands.inputs[Matmul::x], &weight = operands.inputs[Matmul::weight];
+  grid.shared_bytes = Memory::bytes(grid.cluster);
+  launch(operands.context, multiply<T, Memory>, grid,
+         Arguments<T>{tile_map(x, Memory::height),
+                      tile_map(weight, features),
+                      {operands, formula.activation},
+                      {operands, formula.norm},
+                      int(x.width()),
+                      int(grid.cluster),
+                      int(ceil_div(weight.rows(), features)),
+                      parameters_settled(operands)});
+}
+
+template <int Tiles, int Height, bool Normed>
+Kernel bind_tiles(const ProductFormula& formula, const Grid& grid) {
+  return {[=](const Operands& operands) {
+    visit_half(operands.inputs[Matmul::x].dtype,
+               [&]<class T>(T) { run<T, Shared<Tiles, Height, Normed>>(operands, formula, grid); });
+  }};
+}
+
+template <int Tiles, bool Normed>
+std::optional<Kernel> bind_height(const ProductFormula& formula, const Choice& choice) {
+  if (choice.height == 16) return bind_tiles<Tiles, 16, Normed>(formula, choice.grid);
+  if (choice.height == 32) return bind_tiles<Tiles, 32, Normed>(formula, choice.grid);
+  if constexpr (Normed && Tiles == deep) {
+    return std::nullopt;  // Every block would measure so many rows that a kernel for the norm is faster.
+  } else {
+    return (choice.height == 48 ? bind_tiles<Tiles, 48, Normed> : bind_tiles<Tiles, 64, Normed>)(formula, choice.grid);
+  }
+}
+
+/// The lowest tiles of which all run at once.
+std::optional<Choice> choose(const Operands& operands, Activation activation) {
+  const int64_t rows = operands.outputs[0].rows(), processors = operands.context.gpu().processors;
+  const int64_t depth_tiles = ceil_div(operands.inputs[Matmul::x].width(), tile_columns);
+  const bool is_deep =
+      depth_tiles > shallow * largest_cluster || round_up(depth_tiles, deep) <= round_up(depth_tiles, shallow);
+  const int tiles = is_deep ? deep : shallow;
+  const int64_t parts = ceil_div(depth_tiles, tiles), across = ceil_div(operands.outputs[0].width(), features);
+  if (parts > largest_cluster) return std::nullopt;
+
+  const auto blocks_at = [&](int height) { return parts * across * ceil_div(rows, height); };
+  // Two on a processor are worth it if they are small, or if they save the kernel that cuBLASLt needs for a GELU.
+  const bool may_crowd = activation == Activation::gelu;
+  for (const auto& [height, crowd] :
+       {std::pair(16, 1), {32, is_deep ? 1 : 2}, {64, 1}, {48, 1 + may_crowd}, {64, 1 + may_crowd}}) {
+    int64_t blocks = blocks_at(height);
+    if (blocks > crowd * processors) continue;
+    // Two large blocks on one processor would hold up the step. Idle blocks take the places where the next kernel's
+    // would crowd, and for the largest, a smaller share of L1 leaves no room for a second.
+    const bool alone = is_deep && rows > 64 && blocks <= processors;
+    const int64_t places = parts > 2 ? processors / 16 * 16 : processors;  // Larger clusters cannot use them all.
+    if (is_deep && rows > 32) blocks = std::max(blocks, places / parts * parts);
+    return Choice{tiles, height, {unsigned(blocks), warpgroup_size, 0, unsigned(parts), alone ? 50 : 100}};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+}  // namespace some_rows
+
+std::optional<Kernel> bind_some_rows(const Operands& operands, const ProductFormula& formula) {
+  using namespace some_rows;
+  if (capability(operands.context) != 90 || formula.gated || operands.outputs[0].width() % 2 != 0 ||
+      !rows_aligned(operands.inputs[Matmul::residual]))
+    return std::nullopt;
+  const std::optional<Choice> choice = choose(operands, formula.activation);
+  if (!choice) return std::nullopt;
+  if (choice->tiles == deep)
+    return (formula.norm ? bind_height<deep, true> : bind_height<deep, false>)(formula, *choice);
+  return (formula.norm ? bind_height<shallow, true> : bind_height<shallow, false>)(formula, *choice);
+}
+
+}  // namespace weft::cuda

@@ -1,0 +1,162 @@
+// Shapes that reach each of Weft's own kernels for products, and their edges.
+#include <algorithm>
+#include <cmath>
+
+#include "tests/ops/trial.h"
+
+namespace weft::testing {
+namespace {
+
+struct Sizes {
+  int64_t rows, in, out;
+};
+
+/// Rows of float64 values.
+struct Matrix {
+  int64_t rows, width;
+  std::vector<double> values = std::vector<double>(rows * width);
+
+  double operator()(int64_t row, int64_t column) const { return values[row * width + column]; }
+};
+
+Matrix matrix(const Given& given) { return {std::ssize(given.values) / given.width, given.width, given.values}; }
+
+/// The tests are built without optimization, and would spend all their time here.
+[[gnu::optimize("O2")]] double dot(const double* left, const double* right, int64_t count) {
+  double sum = 0;
+  for (int64_t i = 0; i < count; ++i) sum += left[i] * right[i];
+  return sum;
+}
+
+Matrix product(const Matrix& x, const Given& weight) {
+  Matrix out{x.rows, std::ssize(weight.values) / x.width};
+  for (int64_t row = 0; row < out.rows; ++row)
+    for (int64_t column = 0; column < out.width; ++column)
+      out.values[row * out.width + column] = dot(&x.values[row * x.width], &weight.values[column * x.width], x.width);
+  return out;
+}
+
+constexpr float eps = 0.25f;
+
+/// A layer norm if there is a shift, or else an RMS norm.
+Matrix normalized(Matrix x, const Given& scale, const Given* shift) {
+  for (int64_t row = 0; row < x.rows; ++row) {
+    double *values = &x.values[row * x.width], mean = 0;
+    for (int64_t i = 0; shift && i < x.width; ++i) mean += values[i] / x.width;
+    for (int64_t i = 0; i < x.width; ++i) values[i] -= mean;
+    const double deviation = std::sqrt(dot(values, values, x.width) / x.width + eps);
+    for (int64_t i = 0; i < x.width; ++i) values[i] = values[i] / deviation * scale[i] + (shift ? (*shift)[i] : 0);
+  }
+  return x;
+}
+
+double exact_gelu(double x) { return 0.5 * x * (1 + std::erf(x / std::sqrt(2))); }
+
+/// Each product gets an input of its own with the same values, so that no two are merged.
+Variable copy_of(Variable x) { return scale(x, 1); }
+
+void expect_each_epilogue(Trial& t, Sizes n) {
+  SCOPED_TRACE(to_string(Shape{n.rows, n.in, n.out}));
+  const Dim rows = t.sized("rows", n.rows);
+  const Given x = t.input({rows, n.in}), residual = t.input({rows, n.out});
+  const Given weight = t.parameter({n.out, n.in}, 1 / std::sqrt(n.in)), bias = t.parameter({n.out});
+  const Matrix y = product(matrix(x), weight);
+  t.expect(linear(x, weight), [&](auto r, auto c) { return y(r, c); });
+  t.expect(gelu(linear(copy_of(x), weight, bias)), [&](auto r, auto c) { return exact_gelu(y(r, c) + bias[c]); });
+  t.expect(linear(copy_of(x), weight, bias) + residual,
+           [&](auto r, auto c) { return y(r, c) + bias[c] + residual(r, c); });
+  if (n.rows > 256) return;
+  t.expect(cast(linear(copy_of(x), weight, bias), f32), [&](auto r, auto c) { return y(r, c) + bias[c]; });
+  // A weight that a kernel has just written must not be loaded early.
+  const Given fresh = t.input({n.out, n.in}, 1 / std::sqrt(n.in));
+  const Matrix z = product(matrix(x), fresh);
+  t.expect(relu(linear(copy_of(x), copy_of(fresh))) + residual,
+           [&](auto r, auto c) { return std::max(z(r, c), 0.0) + residual(r, c); });
+}
+
+void expect_norms_and_gates(Trial& t, Sizes n) {
+  SCOPED_TRACE(to_string(Shape{n.rows, n.in, n.out}));
+  const Given x = t.input({t.sized("rows", n.rows), n.in}), offset = t.input({symbol("rows"), 1});
+  const Given gain = t.parameter({n.in}), shift = t.parameter({n.in}), bias = t.parameter({n.out});
+  const Given weight = t.parameter({n.out, n.in}, 0.5 / std::sqrt(n.in));
+  const Given up = t.parameter({n.out, n.in}, 0.5 / std::sqrt(n.in));
+
+  Matrix moved = matrix(x);  // So that the means are far from zero.
+  for (size_t i = 0; i < moved.values.size(); ++i) moved.values[i] += offset[i / n.in];
+  const Matrix layer = normalized(moved, gain, &shift), y = product(layer, weight);
+  const Variable kept = layer_norm(copy_of(x + offset), gain, shift, eps);
+  t.expect(kept, [&](auto r, auto c) { return layer(r, c); });
+  t.expect(cast(linear(kept, weight, bias), f32), [&](auto r, auto c) { return y(r, c) + bias[c]; });
+
+  const Matrix rms = normalized(matrix(x), gain, nullptr), gates = product(rms, weight), values = product(rms, up);
+  const Variable input = rms_norm(x, gain, eps);
+  t.expect(gelu(linear(input, weight, bias)) * linear(input, up, bias),
+           [&](auto r, auto c) { return exact_gelu(gates(r, c) + bias[c]) * (values(r, c) + bias[c]); });
+}
+
+/// Sizes past these limits are there to reach a GPU kernel, and would only make the CPU's run long.
+bool is_large(Sizes n) { return n.in * n.out > 500'000 || n.rows * n.out > 150'000; }
+
+class Products : public OpTest {
+ protected:
+  void check_each(void (*expect)(Trial&, Sizes), std::initializer_list<Sizes> cases) const {
+    for (const Sizes n : cases)
+      if (on_gpu() || !is_large(n)) check([&](Trial& t) { expect(t, n); });
+  }
+};
+
+TEST_P(Products, OfFewRowsHoldAnyDepthAndWidth) {
+  check_each(expect_each_epilogue, {{1, 8, 41},
+                                    {3, 520, 35},
+                                    {2, 520, 1030},
+                                    {13, 600, 33},
+                                    {8, 1000, 18},
+                                    {30, 776, 50},
+                                    {5, 1160, 9},
+                                    {60, 1544, 33},
+                                    {2, 3000, 17},
+                                    {2, 4096, 16}});
+}
+
+TEST_P(Products, OfFewRowsStreamLargeWeights) {
+  check_each(expect_each_epilogue, {{9, 4360, 21}, {35, 40, 9001}, {1, 1032, 8803}, {9, 776, 8200}});
+}
+
+TEST_P(Products, OfSomeRowsSplitAnyDepth) {
+  check_each(expect_each_epilogue, {{65, 8, 14},
+                                    {70, 768, 70},
+                                    {66, 1544, 136},
+                                    {72, 4104, 64},
+                                    {100, 72, 2056},
+                                    {250, 24, 2100},
+                                    {250, 24, 4100},
+                                    {100, 520, 1290},
+                                    {130, 520, 1730},
+                                    {200, 520, 2570}});
+}
+
+TEST_P(Products, OfManyRowsHaveRaggedTiles) {
+  check_each(expect_each_epilogue, {{300, 40, 72}, {9000, 200, 72}, {25300, 136, 24}, {6400, 72, 264}});
+}
+
+TEST_P(Products, OfFewRowsTakeInANormAndAGate) {
+  check_each(expect_norms_and_gates, {{1, 64, 120},
+                                      {5, 78, 16},
+                                      {7, 776, 40},
+                                      {30, 520, 104},
+                                      {4, 1160, 24},
+                                      {11, 2056, 8},
+                                      {3, 4360, 24},
+                                      {18, 40, 9001},
+                                      {10, 1032, 4104}});
+}
+
+TEST_P(Products, OfSomeRowsTakeInANorm) {
+  check_each(expect_norms_and_gates,
+             {{70, 64, 48}, {66, 1032, 72}, {65, 2312, 8}, {120, 40, 2600}, {250, 24, 2200}, {130, 520, 1730}});
+}
+
+WEFT_ON_EACH_DEVICE(Products);
+
+}  // namespace
+}  // namespace weft::testing
