@@ -8,4 +8,5 @@
 #include "weft/ops/ops.h"
 #include "weft/runtime/error.h"
 #include "weft/tasks/model.h"
+#include "weft/tasks/training/job.h"
 #include "weft/tasks/training/trainer.h"

@@ -29,7 +29,8 @@ int64_t DataOrder::batch_end(int64_t begin) const {
   for (int64_t end = begin; end < std::ssize(order_); ++end) {
     tokens += tokens_[order_[end]];
     if (options_.batch_tokens && tokens > options_.batch_tokens && end > begin) return end;
-    if (end + 1 - begin == options_.batch_size || tokens == options_.batch_tokens) return end + 1;
+    if (end + 1 - begin == options_.batch_size || (options_.batch_tokens && tokens == options_.batch_tokens))
+      return end + 1;
   }
   return options_.drop_last && begin > 0 ? begin : std::ssize(order_);
 }

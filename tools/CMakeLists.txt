@@ -7,4 +7,4 @@ add_executable(weft_command ${sources})
 set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft)
 target_link_libraries(weft_command PRIVATE weft weft_options weft_dependencies CLI11::CLI11 spdlog::spdlog)
 # These only read options, and compile several times faster without optimization.
-set_source_files_properties(main.cc job.cc model_command.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(main.cc job.cc model_command.cc train.cc PROPERTIES COMPILE_OPTIONS -O0)

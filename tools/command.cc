@@ -3,6 +3,10 @@
 
 namespace weft::tools {
 
+void Option::take(std::string_view text) const try { set(text); } catch (const Error& error) {
+  throw UsageError(fmt::format("{}: {}", split(name, ',').front(), error.what()));
+}
+
 std::vector<std::string> Option::spellings() const {
   std::vector<std::string> names;
   for (const std::string_view part : split(name, ',')) names.emplace_back(part.substr(part.find_first_not_of('-')));
@@ -19,7 +23,7 @@ Option& Command::add_file(std::string names, std::filesystem::path& target, std:
 Commands make_commands() {
   Commands commands;
   for (const auto make : {make_embed, make_classify, make_rerank, make_generate, make_score, make_tokenize,
-                          make_forward, make_run, make_inspect, make_bench})
+                          make_forward, make_train, make_run, make_inspect, make_bench})
     commands.push_back(make());
   return commands;
 }

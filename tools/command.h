@@ -34,6 +34,8 @@ struct Option {
   /// Takes one value, for a flag "true" or "false", or throws.
   std::function<void(std::string_view)> set;
 
+  /// `set`, for a value from the command line: its failure is wrong usage.
+  void take(std::string_view text) const;
   bool positional() const { return !name.starts_with('-'); }
   /// Each spelling, without its dashes.
   std::vector<std::string> spellings() const;
@@ -100,8 +102,15 @@ std::unique_ptr<Command> make_generate();
 std::unique_ptr<Command> make_score();
 std::unique_ptr<Command> make_tokenize();
 std::unique_ptr<Command> make_forward();
+std::unique_ptr<Command> make_train();
 std::unique_ptr<Command> make_run();
 std::unique_ptr<Command> make_inspect();
 std::unique_ptr<Command> make_bench();
+
+/// `train` as a job file has it: without the argument that names one.
+std::unique_ptr<Command> make_training_job();
+
+/// Sets the options of `command` from a job file.
+void read_job(const std::filesystem::path& path, Command& command);
 
 }  // namespace weft::tools

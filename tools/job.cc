@@ -1,8 +1,9 @@
-// `weft run`: another subcommand, with its options in a YAML file.
+// Job files, which hold the options of a subcommand in YAML, and `weft run`.
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "weft/formats/mapped_file.h"
 #include "weft/runtime/spelling.h"
@@ -37,8 +38,13 @@ std::string single_value(const Option& option, const YAML::Node& node) {
 void set(const Option& option, const YAML::Node& node) {
   if (option.kind == Option::Kind::repeated && node.IsSequence()) {
     for (const YAML::Node& item : node) option.set(single_value(option, item));
-  } else if (option.value_name == "KEY=VALUE" && node.IsMap()) {
-    for (const auto& entry : node) option.set(scalar(entry.first) + '=' + YAML::Dump(entry.second));
+  } else if (option.value_name.starts_with("KEY=") && node.IsMap()) {
+    std::set<std::string> keys;
+    for (const auto& entry : node) {
+      const std::string key = scalar(entry.first);
+      require(keys.insert(key).second, "'{}' is set twice", key);
+      option.set(key + '=' + (option.value_name == "KEY=VALUE" ? YAML::Dump(entry.second) : scalar(entry.second)));
+    }
   } else {
     option.set(single_value(option, node));
   }
@@ -61,27 +67,54 @@ class Job {
 
   std::unique_ptr<Command> command() const {
     std::unique_ptr<Command> command = choose_command();
-    command->folder = path_.parent_path();
-    std::map<std::string, const Option*> known{{"command", nullptr}};
-    for (const Option& option : command->options)
-      for (const std::string& spelling : option.spellings()) known[replaced(spelling, '-', '_')] = &option;
-
-    std::map<const Option*, int> lines;
-    for (const auto& entry : root_)
-      at(entry.first, [&] {
-        const std::string& key = scalar(entry.first);
-        const auto found = known.find(replaced(key, '-', '_'));
-        if (found == known.end()) fail("{} has no option '{}'{}", command->name, key, suggestion(key, keys_of(known)));
-        const auto [earlier, is_new] = lines.emplace(found->second, entry.first.Mark().line + 1);
-        require(is_new, "'{}' is already set on line {}", key, earlier->second);
-        if (found->second) within(key, [&] { set(*found->second, entry.second); });
-      });
-    for (const Option& option : command->options)
-      require_usage(!option.required || lines.contains(&option), "{}: '{}' is missing", path_, option.spellings()[0]);
+    configure(*command);
     return command;
   }
 
+  void configure(Command& command) const {
+    command.folder = path_.parent_path();
+    Keys keys{command.name};
+    for (const Option& option : command.options)
+      for (const std::string& spelling : option.spellings()) keys.known[replaced(spelling, '-', '_')] = &option;
+    read(root_, "", keys);
+    for (const Option& option : command.options)
+      require_usage(!option.required || keys.lines.contains(option.name), "{}: '{}' is missing", path_,
+                    option.spellings()[0]);
+  }
+
  private:
+  struct Keys {
+    std::string command;
+    std::map<std::string, const Option*> known{{"command", nullptr}};
+    std::map<std::string, int> lines;  // Of those that are set, by their option's name.
+  };
+
+  /// `a: {b: 1}` sets the option "a.b", if there are such options.
+  void read(const YAML::Node& map, const std::string& prefix, Keys& keys) const {
+    for (const auto& entry : map) {
+      std::string key;
+      bool descends = false;
+      at(entry.first, [&] {
+        key = prefix + scalar(entry.first);
+        const std::string spelling = replaced(key, '-', '_');
+        const auto found = keys.known.find(spelling), below = keys.known.lower_bound(spelling + '.');
+        const bool has_parts = below != keys.known.end() && below->first.starts_with(spelling + '.');
+        descends = has_parts && entry.second.IsMap() && entry.second.size() > 0;
+        if (found == keys.known.end() && !descends) {
+          if (has_parts) fail("{}: expected a map, with keys such as '{}'", key, below->first.substr(key.size() + 1));
+          fail("{} has no option '{}'{}", keys.command, key, suggestion(key, keys_of(keys.known)));
+        }
+        const Option* option = found == keys.known.end() ? nullptr : found->second;
+        const auto [earlier, is_new] = keys.lines.emplace(option ? option->name : key, entry.first.Mark().line + 1);
+        require(is_new, "'{}' is already set on line {}", key, earlier->second);
+        if (key == "command")
+          require(scalar(entry.second) == keys.command, "this job is not for {}; use `weft run`", keys.command);
+        if (option && !descends) within(key, [&] { set(*option, entry.second); });
+      });
+      if (descends) read(entry.second, key + '.', keys);
+    }
+  }
+
   template <class Map>
   static std::vector<std::string> keys_of(const Map& map) {
     std::vector<std::string> keys;
@@ -101,7 +134,9 @@ class Job {
     std::map<std::string, std::unique_ptr<Command>> commands;
     for (auto& command : make_commands())
       if (command->name != "run") commands[command->name] = std::move(command);
+    commands["train"] = make_training_job();
     const YAML::Node node = root_["command"];
+    if (!node.IsDefined() && root_["train_data"].IsDefined()) return std::move(commands["train"]);
     require_usage(node.IsDefined() && !node.IsNull(), "{}: 'command' is missing; it is one of {}", path_,
                   fmt::join(keys_of(commands), ", "));
     at(node, [&] {
@@ -135,6 +170,8 @@ class Run : public Command {
 };
 
 }  // namespace
+
+void read_job(const std::filesystem::path& path, Command& command) { Job(path).configure(command); }
 
 std::unique_ptr<Command> make_run() { return std::make_unique<Run>(); }
 

@@ -36,13 +36,7 @@ void declare(CLI::App& app, const Option& option) {
   declared->type_name(option.positional() ? "" : option.value_name)->required(option.required)->group(option.group);
   if (option.kind == Option::Kind::repeated) declared->take_all();
   if (option.kind == Option::Kind::repeated && option.positional()) declared->expected(-1);
-  declared->each([&option](const std::string& value) {
-    try {
-      option.set(unshielded(value));
-    } catch (const Error& error) {
-      throw UsageError(fmt::format("{}: {}", split(option.name, ',').front(), error.what()));
-    }
-  });
+  declared->each([&option](const std::string& value) { option.take(unshielded(value)); });
 }
 
 // CLI11 would only say that an argument was not expected.

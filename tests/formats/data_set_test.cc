@@ -162,7 +162,7 @@ TEST(DataOrder, EachEpochTakesEveryExampleOnceAndAnyPositionResumes) {
 }
 
 TEST(DataOrder, ShufflesBySeedAndEpochAndCanDropTheLastBatch) {
-  const std::vector<int32_t> tokens(20, 1);
+  const std::vector<int32_t> tokens(20);  // Images have none.
   const auto first = [&](uint64_t seed, int64_t epoch) {
     return DataOrder(tokens, {.batch_size = 8, .shuffle = true, .seed = seed}).step_at({epoch}).batches;
   };

@@ -12,8 +12,8 @@ using ::testing::MatchesRegex;
 using Command = Shell;
 
 TEST_F(Command, EveryCommandHasHelpWithAnExample) {
-  for (const std::string name :
-       {"embed", "classify", "rerank", "generate", "score", "tokenize", "forward", "run", "inspect", "bench"}) {
+  for (const std::string name : {"embed", "classify", "rerank", "generate", "score", "tokenize", "forward", "train",
+                                 "run", "inspect", "bench"}) {
     const Finished help = run("weft " + name + " --help");
     EXPECT_EQ(help.status, 0);
     EXPECT_THAT(help.out, HasSubstr("Examples:\n  weft " + name));

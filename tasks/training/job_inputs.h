@@ -1,0 +1,25 @@
+// The model and the data that a job names, made to fit each other.
+#pragma once
+
+#include "weft/tasks/training/job_data.h"
+
+namespace weft {
+
+struct JobInputs {
+  Model model;
+  DataSet training;
+  std::optional<DataSet> evaluation;
+};
+
+/// `job` must outlive the result.
+JobInputs open_inputs(const TrainingJob& job, ThreadPool& pool, const JobObserver& observer);
+
+/// All that decides a job's numbers, by the key that sets it. A resume must find it unchanged.
+using Recipe = std::map<std::string, std::string>;
+
+/// `options` are those of the Trainer, whose first update is still to come.
+Recipe recipe_of(const TrainingJob& job, const TrainOptions& options, const OrderOptions& order,
+                 const JobInputs& inputs);
+void require_same_recipe(const Recipe& saved, const Recipe& current);
+
+}  // namespace weft

@@ -1,0 +1,187 @@
+// Which fields each task reads from a record, and what its labels stand for.
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "weft/formats/ascii.h"
+#include "weft/runtime/require.h"
+#include "weft/runtime/spelling.h"
+#include "weft/tasks/training/job_examples.h"
+
+namespace weft {
+namespace {
+
+using Field = RecordSchema::Field;
+
+constexpr size_t max_labels = 100'000;
+constexpr int64_t records_between_news = 1 << 14;
+
+std::vector<Field> fields_of(Task task) {
+  const Field ids{"ids"}, target_ids{"target_ids"}, label{"label", {"label", "labels", "score"}, true};
+  switch (task) {
+    case Task::causal_lm: return {{"text", {"text", "prompt"}}, ids, {"target", {"target", "completion"}}, target_ids};
+    case Task::masked_lm: return {{"text"}, {"text_pair"}, ids};
+    case Task::seq2seq: return {{"text", {"text", "source"}}, ids, {"target"}, target_ids};
+    case Task::classification:
+      return {{"text", {"text", "sentence", "sentence1"}}, {"text_pair", {"text_pair", "sentence2"}}, ids, label};
+    case Task::token_classification:
+      return {{"words", {"tokens", "words", "text"}}, ids, {"labels", {"labels", "ner_tags", "tags", "label"}, true}};
+    case Task::image_classification: return {{"image"}, label};
+    case Task::embedding:
+      return {{"text", {"text", "anchor", "query"}},
+              ids,
+              {"target", {"text_pair", "target", "positive"}},
+              target_ids,
+              {"negatives", {"negative", "negatives"}}};
+  }
+  fail("unknown task");
+}
+
+RecordSchema schema_of(const TrainingJob& job) {
+  RecordSchema schema{fields_of(job.training.task.value()), "; the job's `columns` can give the data's own name"};
+  std::vector<std::string> known;
+  for (const Field& field : schema.fields) known.push_back(field.names[0]);
+  for (const auto& [key, name] : job.columns) {
+    const auto field =
+        std::ranges::find_if(schema.fields, [&key = key](const Field& f) { return std::ranges::count(f.names, key); });
+    require(field != schema.fields.end(), "columns: {} reads {}, not '{}'", *job.training.task, fmt::join(known, ", "),
+            key);
+    *field = {field->member, {name}, true};
+  }
+  return schema;
+}
+
+std::optional<double> number_in(std::string_view text) {
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc() && end == text.end() && std::isfinite(value) ? std::optional(value) : std::nullopt;
+}
+
+std::optional<int32_t> whole_number_in(std::string_view text) {
+  const std::optional<double> value = number_in(text);
+  if (!value || *value != std::floor(*value) || std::abs(*value) >= 0x1p31) return std::nullopt;
+  return static_cast<int32_t>(*value);
+}
+
+/// Data frames and spreadsheets write the class 1 as 1.0 too.
+std::string plain_label(const std::string& label) {
+  const std::optional<int32_t> number = whole_number_in(label);
+  return number && label.find('.') != label.npos ? std::to_string(*number) : label;
+}
+
+bool is_blank(const Input& input) {
+  if (input.ids) return input.ids->empty();
+  return !input.image && trim(input.text).empty() && trim(input.text_pair.value_or("")).empty();
+}
+
+}  // namespace
+
+RecordExamples::RecordExamples(const TrainingJob& job, DataSource source, const JobObserver& observer)
+    : job_(job),
+      source_(std::move(source)),
+      records_(source_, schema_of(job), [&, count = int64_t{0}](const Record& record) mutable {
+        notice(record);
+        if (++count % records_between_news == 0)
+          observer.on_activity(fmt::format("reading {}: {} records", source_.path, count));
+      }) {}
+
+void RecordExamples::notice(const Record& record) {
+  require(record.error.empty() || job_.skip_bad_records, "{}", record.error);
+  const auto add = [&](const std::string& written) {
+    const std::string label = plain_label(written);
+    if (found_.contains(label)) return;
+    require(found_.size() < max_labels, "{}: over {} different labels; is this the right column?", place_of(record),
+            max_labels);
+    found_[label] = place_of(record);
+  };
+  if (record.label && !job_.regression) add(*record.label);
+  for (const std::string& label : record.labels)
+    if (whole_number_in(label) != ignored_label) add(label);
+}
+
+std::vector<std::string> RecordExamples::found_labels() const {
+  std::vector<std::string> labels;
+  for (const auto& [label, place] : found_) labels.push_back(label);
+  if (std::ranges::all_of(labels, [](auto& label) { return whole_number_in(label).has_value(); })) {
+    std::ranges::stable_sort(labels, {}, whole_number_in);
+  } else if (std::ranges::all_of(labels, [](auto& label) { return number_in(label).has_value(); })) {
+    const std::string& fraction =
+        *std::ranges::find_if_not(labels, [](auto& label) { return whole_number_in(label).has_value(); });
+    fail("{}: the label {} is a fraction; set `problem_type: regression`, or list the classes in `labels`",
+         found_.at(fraction).empty() ? source_.path.native() : found_.at(fraction), fraction);
+  }
+  return labels;
+}
+
+bool RecordExamples::fits(const std::vector<std::string>& names) const {
+  bool by_name = true, by_index = true, has_last = false;
+  for (const auto& [label, place] : found_) {
+    const int32_t index = whole_number_in(label).value_or(-1);
+    by_name = by_name && std::ranges::count(names, label);
+    by_index = by_index && index >= 0 && index < std::ssize(names);
+    has_last = has_last || index + 1 == std::ssize(names);
+  }
+  return names.size() > 1 && (by_name || (by_index && has_last));
+}
+
+void RecordExamples::use_labels(const std::vector<std::string>& names) {
+  names_ = names;
+  const bool are_numbers = std::ranges::any_of(names, [](auto& name) { return number_in(name).has_value(); });
+  for (int32_t i = 0; i < std::ssize(names); ++i) {
+    indices_.emplace(plain_label(names[i]), i);
+    if (!are_numbers) indices_.emplace(std::to_string(i), i);
+  }
+}
+
+int32_t RecordExamples::label_index(const std::string& label) const {
+  const auto found = indices_.find(plain_label(label));
+  if (found == indices_.end())
+    fail("'{}' is not one of the {} labels{}", label, names_.size(), suggestion(label, names_));
+  return found->second;
+}
+
+std::string RecordExamples::place_of(const Record& record) const {
+  return record.line ? fmt::format("{}:{}", source_.path, record.line) : "";
+}
+
+std::optional<TrainingExample> RecordExamples::at(int64_t index) const {
+  Record record = records_.at(index);
+  require(record.error.empty(), "{}", record.error);
+  const std::string place = record.line ? place_of(record) : record.image.value_or("").native();
+  return within(place, [&] { return to_example(std::move(record)); });
+}
+
+std::optional<TrainingExample> RecordExamples::to_example(Record record) const {
+  const Task task = job_.training.task.value();
+  TrainingExample example{.input = {.text_pair = std::move(record.text_pair), .ids = std::move(record.ids)}};
+  if (record.image) example.input.image = *record.image;
+  if (!example.input.ids) {
+    example.input.text = std::move(record.text).value_or("");
+    example.words = std::move(record.words);
+  }
+  if (record.target_ids) {
+    example.target = {.ids = std::move(record.target_ids)};
+  } else if (record.target) {
+    example.target = {.text = std::move(*record.target)};
+  }
+  for (std::string& text : record.negatives) example.negatives.push_back({.text = std::move(text)});
+  if ((is_blank(example.input) && example.words.empty()) || (example.target && is_blank(*example.target)))
+    return std::nullopt;
+
+  require(example.target || task != Task::seq2seq, "the record has no 'target'");
+  require(example.target || task != Task::embedding, "the record has no 'text_pair', which is its positive");
+  if (task == Task::classification || task == Task::image_classification) {
+    require(record.label, "the record has no 'label'; a text file cannot hold one");
+    if (job_.regression) {
+      example.score = number_in(*record.label);
+      require(example.score && std::isfinite(*example.score), "the label '{}' is not a number", *record.label);
+    } else {
+      example.label = label_index(*record.label);
+    }
+  }
+  for (const std::string& label : record.labels)
+    example.labels.push_back(whole_number_in(label) == ignored_label ? ignored_label : label_index(label));
+  return example;
+}
+
+}  // namespace weft
