@@ -112,6 +112,7 @@ class BlasProduct {
 
 Kernel Matmul::bind_cuda(const Operands& operands) const {
   if (auto kernel = cuda::bind_tuned_product(operands, {activation})) return *kernel;
+  if (auto kernel = bind_ragged(*this, operands)) return *kernel;
   const BlasProduct product(operands, activation);
   return {product, product.workspace_bytes()};
 }

@@ -30,6 +30,9 @@ struct Matmul : DeviceOp<Matmul> {
 
 inline bool is_column_major(const TensorView& matrix) { return !(matrix.row_stride() >= matrix.width()); }
 
+/// The kernel of a product that is faster in two parts, if this is one.
+std::optional<Kernel> bind_ragged(const Matmul& op, const Operands& operands);
+
 /// `left^T right`: a sum over the rows of both, which is the gradient of a weight. Their spare rows must add zeros.
 struct OuterProduct : Op {
   enum Input { left, right };

@@ -255,7 +255,11 @@ TEST_P(OpTest, CrossEntropyMatchesWithAndWithoutAProjection) {
     bool projects;
     float smoothing;
   };
-  for (const Setting s : {Setting{19, 5, false, 0}, {3, 9000, false, 0.1f}, {21, 211, true, 0.1f}, {2, 33003, true, 0}})
+  for (const Setting s : {Setting{19, 5, false, 0},
+                          {3, 9000, false, 0.1f},
+                          {21, 211, true, 0.1f},
+                          {2, 33003, true, 0},
+                          {70, 4099, true, 0}})
     check_with_gradients([&](Trial& t) {
       const Dim rows = t.sized("rows", s.rows);
       std::vector<int32_t> labels(s.rows);
