@@ -35,7 +35,7 @@ Variable whole_of(Variable part, int half) {
 bool fuse_gate(Graph& graph, const Node& node) {
   const auto* gate = node.as<Elementwise>();
   if (!gate || gate->formula != Elementwise::Formula{gate->formula.activation, 1, Combine::multiply} ||
-      node.outputs[0].shape().empty())
+      node.outputs[0].shape().empty() || !node.outputs[0].shape().back().fixed())
     return false;
   const Variable product = whole_of(node.inputs[0], 0);
   if (!product || product != whole_of(node.inputs[1], 1) || product.users().size() != 2 || product.is_output() ||
