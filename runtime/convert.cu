@@ -49,8 +49,11 @@ struct CopyElement {
     int64_t source = 0, target = 0;
 #pragma unroll
     for (int axis = 0; axis < Axes::limit; ++axis) {
-      if (axis == axes.rank) break;
-      const int64_t outer = axis + 1 < axes.rank ? index / axes.size[axis] : 0, inner = index - outer * axes.size[axis];
+      if (axis + 1 == axes.rank) {
+        source += index * axes.from[axis], target += index * axes.to[axis];
+        break;
+      }
+      const int64_t outer = index / axes.size[axis], inner = index - outer * axes.size[axis];
       source += inner * axes.from[axis], target += inner * axes.to[axis];
       index = outer;
     }
@@ -69,6 +72,25 @@ void copy_elements(const Context& context, const void* from, void* to, const Axe
   launch_each(context, count, CopyElement<From, To>{static_cast<const From*>(from), static_cast<To*>(to), axes});
 }
 
+/// Four adjacent floats of a tensor that has no gaps.
+template <class From, class To>
+struct ConvertFour {
+  template <class T>
+  struct alignas(4 * sizeof(T)) Four {
+    T elements[4];
+  };
+
+  const void* from;
+  void* to;
+
+  __device__ void operator()(int64_t index) const {
+    const Four<From> source = static_cast<const Four<From>*>(from)[index];
+    Four<To> target;
+    for (int i = 0; i < 4; ++i) target.elements[i] = static_cast<To>(static_cast<float>(source.elements[i]));
+    static_cast<Four<To>*>(to)[index] = target;
+  }
+};
+
 template <class Visitor>
 void visit_type(DType dtype, const Visitor& visitor) {
   if (dtype == i32) return visitor(int32_t{});
@@ -86,6 +108,13 @@ void convert(const TensorView& from, const TensorView& to, const Context& contex
       (reinterpret_cast<uintptr_t>(from.data) | reinterpret_cast<uintptr_t>(to.data)) % sizeof(uint4) == 0;
   if (from.dtype == to.dtype && aligned && axes.group(per_chunk))
     return copy_elements<uint4, uint4>(context, from.data, to.data, axes, count / per_chunk);
+  if (is_float(from.dtype) && is_float(to.dtype) && from.dtype != DType::f64 && to.dtype != DType::f64 && aligned &&
+      axes.rank == 1 && axes.group(4))
+    return visit_float(from.dtype, [&]<class From>(From) {
+      visit_float(to.dtype, [&]<class To>(To) {
+        launch_each(context, count / 4, ConvertFour<From, To>{from.data, to.data});
+      });
+    });
   visit_type(from.dtype, [&]<class From>(From) {
     visit_type(to.dtype, [&]<class To>(To) { copy_elements<From, To>(context, from.data, to.data, axes, count); });
   });

@@ -14,9 +14,17 @@ namespace weft::cuda {
 constexpr int warp_size = 32;
 constexpr unsigned all_lanes = ~0u;
 
-/// The compute capability for which kernels are chosen.
+#if __CUDA_ARCH__ == 900 && !defined(__CUDA_ARCH_FEAT_SM90_ALL)
+#error "Weft's kernels for Hopper need the architecture 90a, not 90"
+#endif
+
+/// The compute capability for which kernels are chosen: that of the code which this build has for the GPU.
 inline int capability(const Context& context) {
-  return context.options().general_kernels ? 75 : context.gpu().capability;
+  int best = 75;
+  for (const int built : {__CUDA_ARCH_LIST__})
+    if (const int level = built / 10, gpu = context.gpu().capability; level == 90 ? gpu == 90 : level <= gpu)
+      best = std::max(best, level);
+  return context.options().general_kernels ? 75 : best;
 }
 
 /// Lets the next kernel start. It does so once every block of this one has called this, or has ended.

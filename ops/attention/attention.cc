@@ -23,6 +23,7 @@ Heads checked_heads(Variable queries, Variable keys, Variable values, const Atte
           "attention: keys of width {} cannot serve {} heads of {} in equal groups", keys.width(), options.heads, size);
   require_type(op, "the tensor of keys", keys, {queries.dtype(), keys.shape()});
   require_type(op, "the tensor of values", values, keys.type());
+  require(options.scale.value_or(1) > 0, "attention: the scale is {}, but must be positive", options.scale.value_or(1));
   if (const Variable bias = options.distance_bias) {
     require_matrix(op, "the bias", bias);
     require_type(op, "the bias", bias, {f32, {bias.shape()[0].size | 1, options.heads}});

@@ -1,4 +1,4 @@
-// Attention one query at a time: the kernel for decoding, and the general one for any type and head size.
+// Attention one query at a time: the general kernel, for any type and head size.
 //
 // A block owns one head of one query. Its threads form teams, each as wide as a head has packs (a warp at most), and
 // each team takes its own keys, with a running softmax of its own. The teams are merged at the end. A head that is
@@ -7,7 +7,7 @@
 
 #include <bit>
 
-#include "weft/ops/attention/operands.h"
+#include "weft/ops/attention/key_lists.cuh"
 #include "weft/ops/cuda/packs.cuh"
 #include "weft/ops/cuda/reduce.cuh"
 
@@ -15,40 +15,6 @@ namespace weft::cuda::by_row {
 
 constexpr int most_warps = 16;
 constexpr int keys_in_flight = 4;  // For each team.
-
-/// The keys of one query: `count` that `row_of` finds in `keys` and `values`, then perhaps its own.
-template <class T>
-struct Keys {
-  Rows<T> keys, values;
-  const int32_t* slots;  ///< Or null, if they lie in order from `first`.
-  int first, count;
-  int place;  ///< The key at which the query stands.
-
-  __device__ int row_of(int key) const { return slots ? slots[first + key] : first + key; }
-};
-
-template <class T>
-struct Packed : PackedOperands<T> {
-  static constexpr bool has_own_key = false;
-  static constexpr bool settled = false;
-
-  __device__ Keys<T> keys_of(int row) const {
-    const Pairing pairing = this->pairing(this->query_tiling.sequence_of(row));
-    const int first = pairing.keys.begin;
-    return {this->keys, this->values, nullptr, first, pairing.end_key(row) - first, pairing.place(row) - first};
-  }
-};
-
-template <class T>
-struct Cached : CachedOperands<T> {
-  static constexpr bool has_own_key = true;
-  bool settled;  ///< The earlier keys can be loaded while the queries are still being made.
-
-  __device__ Keys<T> keys_of(int row) const {
-    const auto place = this->places[row];
-    return {this->cached_keys, this->cached_values, this->table, place.list, place.earlier, place.earlier};
-  }
-};
 
 /// A weighted sum of values, whose weights are `exp(score - peak)`.
 template <int Size>
@@ -99,9 +65,9 @@ __global__ void __launch_bounds__(most_warps* warp_size) attend_rows(const Sourc
   const int key_column = a.key_column(head);
   const auto load = [&](const T* from, int column) { return column < size ? P::load(from + column) : P{}; };
 
-  release_next_kernel();
-  if (!a.settled) await_inputs();
-  const Keys<T> keys = a.keys_of(row);
+  begin_kernel();
+  int place;
+  const KeyList<T> keys = a.keys_of_query(row, place);
   int rows[keys_in_flight];
   P key_packs[keys_in_flight], value_packs[keys_in_flight];
   const auto load_keys = [&](int first) {
@@ -116,8 +82,6 @@ __global__ void __launch_bounds__(most_warps* warp_size) attend_rows(const Sourc
       value_packs[i] = rows[i] < 0 ? P{} : load(keys.values[rows[i]] + key_column, own_column);
     }
   };
-  load_keys(0);
-  await_inputs();
 
   const T* query = a.queries[row] + a.query_column(head);
   const P query_pack = load(query, first_column);
@@ -152,12 +116,12 @@ __global__ void __launch_bounds__(most_warps* warp_size) attend_rows(const Sourc
     }
   }
   for (int first = 0; first < keys.count; first += keys_in_flight * teams) {
-    if (first > 0) load_keys(first);
+    load_keys(first);
     float scores[keys_in_flight], highest = -INFINITY;
     WEFT_UNROLL
     for (int i = 0; i < keys_in_flight; ++i) {
       const T* key = rows[i] < 0 ? nullptr : keys.keys[rows[i]] + key_column;
-      scores[i] = score_of(key, key_packs[i], first + i * teams + team - keys.place);
+      scores[i] = score_of(key, key_packs[i], first + i * teams + team - place);
       highest = fmaxf(highest, scores[i]);
     }
     total.raise_peak(highest);

@@ -1,31 +1,45 @@
 // Chooses the attention kernel for a GPU.
 #include "weft/ops/attention/by_row.cuh"
+#include "weft/ops/attention/few_queries.cuh"
 #include "weft/ops/attention/tiled.cuh"
 
 namespace weft {
+namespace {
 
-Kernel PackedAttention::bind_cuda(const Operands&) const {
-  return {[this](const Operands& operands) {
-    const auto& in = operands.inputs;
-    const DType dtype = operands.outputs[0].dtype;
-    const bool wide = cuda::fits_packs(heads.size, in[0], in[1], in[2], operands.outputs[0]);
-    if (wide && dtype != f32 && heads.size <= cuda::tiled::widest_head && cuda::capability(operands.context) >= 80)
-      return dtype == f16 ? cuda::tiled::attend<__half>({operands, *this}, operands.context)
-                          : cuda::tiled::attend<__nv_bfloat16>({operands, *this}, operands.context);
-    cuda::visit_pack(dtype, wide, [&]<class P>(P) {
-      cuda::by_row::attend<P>(cuda::by_row::Packed<typename P::Element>{{operands, *this}}, operands.context);
+/// Calls `tuned(source)` if tensor cores can take these operands, and otherwise runs the general kernel.
+template <template <class> class Source, class Op, class Tuned>
+void attend(const Operands& operands, const Op& op, const Tuned& tuned) {
+  const auto& in = operands.inputs;
+  const TensorView& out = operands.outputs[0];
+  cuda::visit_pack(out.dtype, cuda::fits_packs(op.heads.size, in[0], in[1], in[2], out), [&]<class P>(P) {
+    const Source<typename P::Element> source{{operands, op}};
+    if constexpr (P::size == cuda::tiled::pack)
+      if (op.heads.size <= cuda::tiled::widest_head && cuda::capability(operands.context) >= 80) return tuned(source);
+    cuda::by_row::attend<P>(source, operands.context);
+  });
+}
+
+}  // namespace
+
+Kernel PackedAttention::bind_cuda(const Operands& bound) const {
+  const auto& settled = bound.settled;
+  const bool decodes = settled[AttentionInput::keys] && settled[AttentionInput::values] && settled[key_spans] &&
+                       !causal && dropout.rate == 0 &&
+                       bound.outputs[0].rows() <= cuda::few_queries::most_queries * bound.inputs[key_spans].rows();
+  return {[this, decodes](const Operands& operands) {
+    attend<cuda::Packed>(operands, *this, [&]<class T>(const cuda::Packed<T>& source) {
+      decodes ? cuda::few_queries::attend<T>(source, true, operands.context)
+              : cuda::tiled::attend<T>(source, operands.context);
     });
   }};
 }
 
-Kernel CachedAttention::bind_cuda(const Operands&) const {
-  return {[this](const Operands& operands) {
-    const auto& in = operands.inputs;
-    const bool wide = cuda::fits_packs(heads.size, in[0], in[1], in[2], in[cached_keys], operands.outputs[0]);
-    const bool settled = operands.settled[cached_keys] && operands.settled[cached_values] && operands.settled[table] &&
-                         operands.settled[places];
-    cuda::visit_pack(operands.outputs[0].dtype, wide, [&]<class P>(P) {
-      cuda::by_row::attend<P>(cuda::by_row::Cached<typename P::Element>{{operands, *this}, settled}, operands.context);
+Kernel CachedAttention::bind_cuda(const Operands& bound) const {
+  const bool settled =
+      bound.settled[cached_keys] && bound.settled[cached_values] && bound.settled[table] && bound.settled[places];
+  return {[this, settled](const Operands& operands) {
+    attend<cuda::Cached>(operands, *this, [&]<class T>(const cuda::Cached<T>& source) {
+      cuda::few_queries::attend<T>(source, settled, operands.context);
     });
   }};
 }

@@ -24,7 +24,7 @@ __global__ void take_notes(const GradientOperands<T> a, int team_size) {
     for (int j = 0; j < P::size; ++j) baseline += out[j] * g[j];
   }
   baseline = warp_reduce(baseline, Sum(), team_size);
-  if (thread % team_size == 0 && query < a.rows) a.notes[softmax] = {a.log_masses[softmax], baseline};
+  if (thread % team_size == 0 && query < a.rows) a.notes[softmax] = {log2_e * a.log_masses[softmax], baseline};
 }
 
 /// For any type and head size. A warp owns some columns of one head of one query, or of one key and value, and goes
@@ -56,7 +56,8 @@ __global__ void find_row_gradients(const GradientOperands<T> a) {
       for (int i = lane; i < size; i += warp_size)
         score += float(q[i]) * float(k[i]), pull += float(g[i]) * float(v[i]);
       const SoftmaxNote note = a.notes[a.softmax_index(query, head)];
-      const float weight = __expf(warp_reduce(score, Sum()) * a.heads.scale + a.bias(head, distance) - note.log_mass);
+      const float weight =
+          exp2f(log2_e * (warp_reduce(score, Sum()) * a.heads.scale + a.bias(head, distance)) - note.log_mass);
       const float kept = mask ? mask(a.softmax_index(query, head), key) : 1;
       const float slope = weight * (kept * warp_reduce(pull, Sum()) - note.baseline);
       for_each_column([&](int c, int column) {

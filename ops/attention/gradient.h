@@ -11,7 +11,7 @@ namespace weft {
 
 /// What the gradient needs to know of one softmax.
 struct alignas(8) SoftmaxNote {
-  float log_mass;
+  float log_mass;  ///< In base 2.
   float baseline;  ///< g.out
 };
 

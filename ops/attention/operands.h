@@ -115,12 +115,15 @@ struct PackedOperands : AttentionOperands<T> {
         random_key(static_cast<const int32_t*>(operands.inputs[PackedAttention::random_key].data)),
         log_masses(static_cast<float*>(operands.outputs[1].data)) {}
 
-  /// Spare queries have no keys, and spare keys no queries.
+  /// The spare queries have no keys, nor has a sequence whose span lies outside them.
+  WEFT_HOST_DEVICE RowSpan key_span(int sequence) const {
+    const RowSpan keys = sequence < key_tiling.sequences() ? key_tiling.span(sequence) : RowSpan{};
+    return 0 <= keys.begin && keys.begin <= keys.end && keys.end <= key_tiling.rows() ? keys : RowSpan{};
+  }
+
   WEFT_HOST_DEVICE Pairing pairing(int sequence) const {
     if (sequence == query_tiling.sequences()) return {};
-    const RowSpan keys = key_tiling.span(sequence);
-    const bool inside = 0 <= keys.begin && keys.begin <= keys.end && keys.end <= key_tiling.rows();
-    return {query_tiling.span(sequence), inside ? keys : RowSpan{}, causal};
+    return {query_tiling.span(sequence), key_span(sequence), causal};
   }
 
   /// Indexed by `softmax_index` and the key's row.

@@ -9,17 +9,17 @@
 
 namespace weft::cuda::tiled {
 
-template <class T, int Head>
+template <int Head>
 struct GradientShared {
-  Tile<T, Head> own[2], streamed[2][2];  // The streamed ones by stage first.
-  SoftmaxNote notes[2][height];          // Of the queries, wherever they are.
+  HeadTile<Head> own[2], streamed[2][2];  // The streamed ones by stage first.
+  SoftmaxNote notes[2][height];           // Of the queries, wherever they are.
 };
 
 template <class T, int Head, bool OwnsKeys>
 __global__ void __launch_bounds__(threads, Head <= 64 ? 3 : 2) find_tile_gradients(const GradientOperands<T> a) {
 #if WEFT_HAS_TENSOR_CORES
-  extern __shared__ uint4 shared_memory[];
-  auto& shared = *reinterpret_cast<GradientShared<T, Head>*>(shared_memory);
+  extern __shared__ Tile<height> shared_memory[];
+  auto& shared = *reinterpret_cast<GradientShared<Head>*>(shared_memory);
   begin_kernel();
   const int heads_met = OwnsKeys ? a.heads.group : 1, own_heads = a.heads.count / heads_met;
   const int first_head = blockIdx.x % own_heads * heads_met;
@@ -32,7 +32,7 @@ __global__ void __launch_bounds__(threads, Head <= 64 ? 3 : 2) find_tile_gradien
   const int blocks = max(0, end - begin + height - 1) / height, steps = blocks * heads_met;
 
   const Tiles<T, Head> tiles{a.heads.size};
-  const auto fetch = [&](bool keys, Tile<T, Head>(&pair)[2], int stage, int first, int count, int head) {
+  const auto fetch = [&](bool keys, HeadTile<Head>(&pair)[2], int stage, int first, int count, int head) {
     const int column = keys ? a.key_column(head) : a.query_column(head);
     tiles.fetch(pair[0], keys ? a.keys : a.queries, first, count, column);
     tiles.fetch(pair[1], keys ? a.values : a.out_gradient, first, count, column);
@@ -40,71 +40,79 @@ __global__ void __launch_bounds__(threads, Head <= 64 ? 3 : 2) find_tile_gradien
       copy_async<sizeof(SoftmaxNote)>(&shared.notes[stage][row],
                                       &a.notes[a.softmax_index(first + min(row, count - 1), head)], row < count);
   };
-  const auto fetch_step = [&](int step) {
-    if (step < steps) {
-      const int first = begin + step % blocks * height;
-      fetch(!OwnsKeys, shared.streamed[step % 2], step % 2, first, end - first, first_head + step / blocks);
-    }
+  // Each step takes the next streamed rows, or goes back to the first for the next head.
+  const auto advance = [&](int& first, int& head) {
+    if ((first += height) >= end) first = begin, ++head;
+  };
+  const auto fetch_step = [&](int step, int first, int head) {
+    if (step < steps) fetch(!OwnsKeys, shared.streamed[step % 2], step % 2, first, end - first, head);
     commit_copies();
   };
   if (steps > 0) fetch(OwnsKeys, shared.own, 0, top, rows, first_head);
-  fetch_step(0);
+  fetch_step(0, begin, first_head);
 
   typename Tiles<T, Head>::Sums of_own = {}, of_values = {};
-  for (int step = 0; step < steps; ++step) {
-    await_copies<0>();
-    __syncthreads();  // This stage has arrived, and every warp is done with the other.
-    fetch_step(step + 1);
-    const int head = first_head + step / blocks, first = begin + step % blocks * height,
-              warp_top = top + tiles.first_row;
-    const int count = (OwnsKeys ? end : pairing.end_key(warp_top + fragment - 1)) - first;
-    if (tiles.first_row >= rows || count <= 0) continue;
-
-    const auto& streamed = shared.streamed[step % 2];
+  const bool plain = !a.biases && !a.random_key;
+  const int warp_top = top + tiles.first_row;
+  for (int step = 0, next = begin, next_head = first_head; step < steps; ++step) {
+    const int first = next, head = next_head, count = end - first;
+    auto& streamed = shared.streamed[step % 2];
+    tiles.await_fetches();
     Scores weights = {}, slopes = {};
-    typename Tiles<T, Head>::Operand own;
-    tiles.load(own, shared.own[0]);
-    tiles.add_dots(weights, own, streamed[0], count);
-    tiles.load(own, shared.own[1]);
-    tiles.add_dots(slopes, own, streamed[1], count);
+    tiles.add_dots(weights, shared.own[0], streamed[0], count);
+    tiles.add_dots(slopes, shared.own[1], streamed[1], count);
+    advance(next, next_head);
+    fetch_step(step + 1, next, next_head);
+    tiles.finish(weights, slopes);
 
-    const auto for_each = [&](auto body) {
+    // `adjust(query, key, score)` returns the score with its bias, or minus infinity; `mask` is the dropout's.
+    const auto differentiate = [&](int columns, auto adjust, auto mask, auto report) {
       tiles.for_each(
+          columns,
           [&](int row, int column, float& weight, float& slope) {
-            const SoftmaxNote& note = OwnsKeys ? shared.notes[step % 2][column] : shared.notes[0][row];
-            body(OwnsKeys ? first + column : top + row, OwnsKeys ? top + row : first + column, note, weight, slope);
+            const SoftmaxNote note = OwnsKeys ? shared.notes[step % 2][column] : shared.notes[0][row];
+            const int query = OwnsKeys ? first + column : top + row, key = OwnsKeys ? top + row : first + column;
+            const float kept = mask(a.softmax_index(query, head), key);
+            weight = DeviceMath::exp2(adjust(query, key, weight * (a.heads.scale * log2_e) - note.log_mass));
+            slope = weight * (kept * slope - note.baseline);
+            weight *= kept;
+            report(query, key, slope);
           },
           weights, slopes);
     };
-    using Note = const SoftmaxNote&;
-    for_each(
-        [&](int, int, Note note, float& score, float&) { score = log2_e * (score * a.heads.scale - note.log_mass); });
-    if (a.biases)
-      for_each([&](int query, int key, Note, float& score, float&) {
-        score += log2_e * a.bias(head, key - pairing.place(query));
-      });
+    const auto hide_unseen = [&](int query, int key, float score) {
+      return query < pairing.queries.end && key < pairing.end_key(query) ? score : -INFINITY;
+    };
+    const auto keep_all = [](int, int) { return 1.f; };
+    const auto ignore = [](int, int, float) {};
     const int last_key = OwnsKeys ? warp_top + fragment - 1 : first + height - 1;
     const int last_query = OwnsKeys ? first + height - 1 : warp_top + fragment - 1;
-    if (last_query >= pairing.queries.end || last_key >= pairing.end_key(OwnsKeys ? first : warp_top))
-      for_each([&](int query, int key, Note, float& score, float&) {
-        if (query >= pairing.queries.end || key >= pairing.end_key(query)) score = -INFINITY;
-      });
-    const auto differentiate = [&](auto mask) {
-      for_each([&](int query, int key, Note note, float& weight, float& slope) {
-        const float kept = mask(a.softmax_index(query, head), key);
-        weight = DeviceMath::exp2(weight);
-        slope = weight * (kept * slope - note.baseline);
-        weight *= kept;
-      });
-    };
-    a.random_key ? differentiate(a.mask()) : differentiate([](int, int) { return 1.f; });
-    if (!OwnsKeys && a.of_biases)
-      for_each([&](int query, int key, Note, float&, float& slope) {
-        if (slope != 0) a.add_to_bias(head, key - pairing.place(query), slope);
-      });
+    const int columns = tiles.first_row < rows ? count : 0;
+    if (plain && last_query < pairing.queries.end && last_key < pairing.end_key(OwnsKeys ? first : warp_top)) {
+      differentiate(
+          height, [](int, int, float score) { return score; }, keep_all, ignore);
+    } else if (plain) {
+      differentiate(columns, hide_unseen, keep_all, ignore);
+    } else if (!a.biases) {
+      differentiate(columns, hide_unseen, a.mask(), ignore);
+    } else {
+      differentiate(
+          columns,
+          [&](int query, int key, float score) {
+            return hide_unseen(query, key, score + log2_e * a.bias(head, key - pairing.place(query)));
+          },
+          a.mask(),
+          [&](int query, int key, float slope) {
+            if (!OwnsKeys && a.of_biases && slope != 0) a.add_to_bias(head, key - pairing.place(query), slope);
+          });
+    }
 
-    tiles.add_weighted(of_own, slopes, streamed[0], count);
-    if (OwnsKeys) tiles.add_weighted(of_values, weights, streamed[1], count);
+    typename Tiles<T, Head>::Weights rounded[2];
+    tiles.round(rounded[0], slopes);
+    tiles.round(rounded[1], weights);
+    tiles.add_weighted(of_own, rounded[0], streamed[0], count);
+    if (OwnsKeys) tiles.add_weighted(of_values, rounded[1], streamed[1], count);
+    OwnsKeys ? tiles.finish(of_own, of_values) : tiles.finish(of_own);
   }
 
   const int column = OwnsKeys ? a.key_column(first_head) : a.query_column(first_head);
@@ -119,7 +127,7 @@ template <class T, int Head = 32>
 bool find_gradients(const GradientOperands<T>& a, const Context& context) {
   if constexpr (Head < widest_head)
     if (a.heads.size > Head) return find_gradients<T, 2 * Head>(a, context);
-  constexpr size_t bytes = sizeof(GradientShared<T, Head>);
+  constexpr size_t bytes = sizeof(GradientShared<Head>);
   if (bytes > context.gpu().shared_bytes) return false;
   launch(context, find_tile_gradients<T, Head, true>,
          {dim3(a.key_tiling.count(height) * a.heads.count / a.heads.group), threads, bytes}, a);

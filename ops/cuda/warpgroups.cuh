@@ -61,16 +61,18 @@ __device__ void pin(float (&sums)[Count]) {
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32.bf16.bf16 {" operands WEFT_REST:__VA_ARGS__ \
                : WEFT_INPUTS)
 
-/// Starts a product whose left factor is in registers, laid out as for `multiply_add`.
-template <class T, int Count>
+/// Starts a product whose left factor is in registers, laid out as for `multiply_add`. With `Transposed`, the right
+/// factor is 16 x N: the slice's first 16 rows, from their first column.
+template <class T, bool Transposed = false, int Count>
 __device__ void start_product(float (&sums)[Count], const uint32_t (&left)[4], TileSlice right) {
   static_assert(Count == 8 || Count == 16 || Count == 24 || Count == 32);
-#define WEFT_REST ", 1, 1, 1, 0;"
-#define WEFT_INPUTS "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right.bits)
-  WEFT_PRODUCT(16, "%0,%1,%2,%3,%4,%5,%6,%7}, {%8,%9,%10,%11}, %12", WEFT_8(0));
-  WEFT_PRODUCT(32, WEFT_TO_9 ",%10,%11,%12,%13,%14,%15}, {%16,%17,%18,%19}, %20", WEFT_16(0));
-  WEFT_PRODUCT(48, WEFT_TO_9 WEFT_TEN(1) ",%20,%21,%22,%23}, {%24,%25,%26,%27}, %28", WEFT_16(0), WEFT_8(16));
-  WEFT_PRODUCT(64, WEFT_TO_29 ",%30,%31}, {%32,%33,%34,%35}, %36", WEFT_32(0));
+#define WEFT_REST ";"
+#define WEFT_INPUTS "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right.bits), "n"(int{Transposed})
+  WEFT_PRODUCT(16, "%0,%1,%2,%3,%4,%5,%6,%7}, {%8,%9,%10,%11}, %12, 1, 1, 1, %13", WEFT_8(0));
+  WEFT_PRODUCT(32, WEFT_TO_9 ",%10,%11,%12,%13,%14,%15}, {%16,%17,%18,%19}, %20, 1, 1, 1, %21", WEFT_16(0));
+  WEFT_PRODUCT(48, WEFT_TO_9 WEFT_TEN(1) ",%20,%21,%22,%23}, {%24,%25,%26,%27}, %28, 1, 1, 1, %29", WEFT_16(0),
+               WEFT_8(16));
+  WEFT_PRODUCT(64, WEFT_TO_29 ",%30,%31}, {%32,%33,%34,%35}, %36, 1, 1, 1, %37", WEFT_32(0));
 #undef WEFT_REST
 #undef WEFT_INPUTS
 }
@@ -78,9 +80,10 @@ __device__ void start_product(float (&sums)[Count], const uint32_t (&left)[4], T
 /// Starts a product of two factors in shared memory.
 template <class T, int Count>
 __device__ void start_product(float (&sums)[Count], TileSlice left, TileSlice right) {
-  static_assert(Count == 64 || Count == 96);
+  static_assert(Count == 32 || Count == 64 || Count == 96);
 #define WEFT_REST ", 1, 1, 1, 0, 0;"
 #define WEFT_INPUTS "l"(left.bits), "l"(right.bits)
+  WEFT_PRODUCT(64, WEFT_TO_29 ",%30,%31}, %32, %33", WEFT_32(0));
   WEFT_PRODUCT(128, WEFT_TO_59 ",%60,%61,%62,%63}, %64, %65", WEFT_32(0), WEFT_32(32));
   WEFT_PRODUCT(192, WEFT_TO_59 WEFT_TEN(6) WEFT_TEN(7) WEFT_TEN(8) ",%90,%91,%92,%93,%94,%95}, %96, %97", WEFT_32(0),
                WEFT_32(32), WEFT_32(64));

@@ -68,7 +68,12 @@ void packed_case(Trial& t, const Setting& s, const std::vector<int32_t>& lengths
 
 TEST_P(OpTest, AttentionKeepsToEachSequenceAcrossTiles) {
   const std::vector<int32_t> lengths{1, 64, 0, 143, 17};
-  for (const Setting s : {Setting{2, 2, 64}, {2, 1, 32, true}, {2, 2, 40, true, true}, {1, 1, 16, false, true, 0.2f}})
+  for (const Setting s : {Setting{2, 2, 64},
+                          {2, 1, 32, true},
+                          {2, 2, 40, true, true},
+                          {1, 1, 16, false, true, 0.2f},
+                          {1, 1, 96},
+                          {1, 1, 128, true}})
     check_with_gradients([&](Trial& t) { packed_case(t, s, lengths, lengths); });
 }
 
@@ -83,9 +88,33 @@ TEST_P(OpTest, CrossAttentionTakesOtherLengthsOfKeys) {
     check_with_gradients([&](Trial& t) { packed_case(t, s, {4, 70, 2, 5}, {200, 9, 0, 5}); });
 }
 
+TEST_P(OpTest, FewQueriesAttendToSpansOfKeysThatLieAnywhere) {
+  for (const Setting s : {Setting{2, 2, 64}, {2, 1, 72, false, true}})
+    check([&](Trial& t) {
+      const std::vector<int32_t> lengths{4, 11, 0, 1, 3},
+          sequence_of{0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 3, 4, 4, 4};
+      const Sequences sequences = t.sequences(lengths);
+      const Given spans = t.integers({20, 420, 3, 20, 0, 5, 7, 7, 0, 1}, {symbol("sequences"), 2});
+      const Given k = t.parameter({420, s.key_heads * s.size}), v = t.parameter({420, s.key_heads * s.size});
+      const Given q = t.input({symbol("tokens"), s.heads * s.size}),
+                  bias = t.parameter({2 * reach + 1, s.heads}, 1, f32);
+      t.expect_rows(
+          cross_attention(q, k, v, sequences, spans, {s.heads, false, {}, s.biased ? bias.variable : Variable()}),
+          [&](int64_t row) {
+            const int sequence = sequence_of[row], end = spans(sequence, 1);
+            const int later = std::count(sequence_of.begin() + row, sequence_of.end(), sequence);
+            std::vector<Key> keys;
+            for (int key = spans(sequence, 0); key < end; ++key)
+              keys.push_back({row_of(k, key), row_of(v, key), key - end + later});
+            return attend(s, row_of(q, row), keys, bias);
+          });
+    });
+}
+
 TEST_P(OpTest, CachedAttentionReadsThroughTheTableAndWritesItsOwnSlot) {
-  constexpr int slots = 320, listed = 300;
-  for (const Setting s : {Setting{4, 2, 64}, {3, 3, 26, false, true}, {2, 1, 264}})
+  constexpr int slots = 420, listed = 400;
+  for (const Setting s :
+       {Setting{4, 2, 64}, {3, 3, 26, false, true}, {2, 1, 264}, {10, 1, 24, false, true}, {2, 2, 128}})
     check([&](Trial& t) {
       const int64_t width = s.key_heads * s.size;
       std::vector<int32_t> all(slots), shuffled(listed);
@@ -95,7 +124,7 @@ TEST_P(OpTest, CachedAttentionReadsThroughTheTableAndWritesItsOwnSlot) {
                   everywhere = t.integers(all, {slots});
       const Given table = t.integers(shuffled, {listed}), bias = t.parameter({2 * reach + 1, s.heads}, 1, f32);
       const Dim rows = t.sized("rows", 3);
-      const Given places = t.integers({0, listed, 310, 40, 0, 305, 11, 13, 319}, {rows, 3});
+      const Given places = t.integers({0, listed, 410, 40, 0, 405, 11, 128, 419}, {rows, 3});
       const Given q = t.input({rows, s.heads * s.size}), k = t.input({rows, width}), v = t.input({rows, width});
 
       const auto cache = [&](const char* name) { return t.graph.state(name, t.dtype, {slots, width}); };
