@@ -7,6 +7,7 @@
 #include <string>
 
 #include "weft/graph/graph.h"
+#include "weft/graph/quantization.h"
 #include "weft/graph/weights.h"
 #include "weft/memory/arena.h"
 
@@ -16,6 +17,7 @@ struct ExecutorOptions {
   size_t memory_limit = 0;  ///< Bytes of weights, state and arena together; 0 for what the device has.
   bool rewrites = true;     ///< Whether `compile` fuses ops. Results are the same within rounding.
   ArenaMode arena = ArenaMode::shared;
+  Quantization quantize = Quantization::none;
 };
 
 struct MemoryUse {

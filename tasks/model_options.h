@@ -8,6 +8,7 @@
 #include <string>
 
 #include "weft/formats/toolkits/dictionary_options.h"
+#include "weft/graph/quantization.h"
 #include "weft/runtime/cuda.h"
 #include "weft/runtime/dtype.h"
 #include "weft/runtime/log.h"
@@ -18,6 +19,7 @@ struct ModelOptions {
   std::string device = "auto";  ///< `cpu`, `cuda`, `cuda:N`, or `auto` for the GPU if one is usable.
   std::optional<DType> dtype;   ///< By default f32 on the CPU; on the GPU f16, or bf16 where the model needs its range.
   int threads = 0;              ///< CPU threads; 0 for one per CPU.
+  Quantization quantize = Quantization::none;
 
   std::filesystem::path definition;           ///< A YAML file in place of the checkpoint's own definition.
   std::string architecture;                   ///< A head, such as "BertForMaskedLM", in place of the checkpoint's.
