@@ -18,7 +18,7 @@ void Source::open_base(HubOptions hub) {
   std::error_code ignored;
   if (!options_.base_model.empty()) {
     base = {options_.base_model};
-  } else if (fs::is_directory(name_, ignored) && adapter.find(fmt::format("{}/config.json", base_subfolder))) {
+  } else if (fs::is_directory(name_, ignored) && adapter.is_on_disk(base_subfolder)) {
     base = {adapter.folder() / base_subfolder};
   } else {
     require(!base.name.empty() && stays_inside(base.name) && !fs::exists(base.name, ignored),

@@ -5,7 +5,7 @@
 #include "weft/formats/json.h"
 #include "weft/ops/ops.h"
 #include "weft/tasks/embed.h"
-#include "weft/tasks/loaded_model.h"
+#include "weft/tasks/pass.h"
 #include "weft/tasks/training/objective.h"
 
 namespace weft {
@@ -28,10 +28,11 @@ Variable similarities(Variable vectors, int64_t group, float factor) {
 
 class ModelObjective : public Objective {
  public:
-  ModelObjective(const LoadedModel& model, Task task, DType dtype, TrainOptions options)
-      : network_(model.network()),
+  ModelObjective(const Network& network, const SentenceTransformer& modules, Task task, DType dtype,
+                 TrainOptions options)
+      : network_(network),
         facts_(network_.facts()),
-        modules_(model.source().modules().value_or(SentenceTransformer())),
+        modules_(modules),
         task_(task),
         dtype_(dtype),
         options_(std::move(options)),
@@ -46,6 +47,9 @@ class ModelObjective : public Objective {
       require(problem == usual, "training a head of {} labels for {} is not implemented", facts_.labels.size(),
               problem);
     }
+    for (const char* key : {"encoder_layerdrop", "decoder_layerdrop"})
+      require(options_.dropout || field_or(network_.config(), key, 0.0) == 0,
+              "the config's {} is not implemented; set `dropout` to train with that rate alone", key);
     require(!regresses_ || options_.label_smoothing_factor == 0, "regression has no labels to smooth");
   }
 
@@ -215,9 +219,9 @@ void require_fit(Task task, const Facts& facts) {
   require(facts.labels.size() != 1 || task == Task::classification, "{} needs two or more labels", task);
 }
 
-std::unique_ptr<Objective> model_objective(const LoadedModel& model, Task task, DType dtype,
-                                           const TrainOptions& options) {
-  return std::make_unique<ModelObjective>(model, task, dtype, options);
+std::unique_ptr<Objective> model_objective(const Network& network, const SentenceTransformer& modules, Task task,
+                                           DType dtype, const TrainOptions& options) {
+  return std::make_unique<ModelObjective>(network, modules, task, dtype, options);
 }
 
 }  // namespace weft

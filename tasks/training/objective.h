@@ -4,13 +4,12 @@
 #include <compare>
 #include <memory>
 
+#include "weft/formats/sentence_transformer.h"
 #include "weft/graph/program.h"
-#include "weft/models/facts.h"
+#include "weft/models/network.h"
 #include "weft/tasks/training/options.h"
 
 namespace weft {
-
-class LoadedModel;
 
 /// The head that a task trains.
 Head head_for(Task task);
@@ -47,8 +46,8 @@ class Objective {
   virtual std::span<const int32_t> labels() const { return {}; }
 };
 
-std::unique_ptr<Objective> model_objective(const LoadedModel& model, Task task, DType dtype,
-                                           const TrainOptions& options);
+std::unique_ptr<Objective> model_objective(const Network& network, const SentenceTransformer& modules, Task task,
+                                           DType dtype, const TrainOptions& options);
 std::unique_ptr<Objective> graph_objective(const Graph& graph);
 
 /// The graph's output of that name.

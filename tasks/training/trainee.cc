@@ -107,6 +107,14 @@ Adapters choose_adapters(const Network& network, const LoraOptions& options) {
   return adapters;
 }
 
+Network with_lora(const Network& network, const TrainOptions& options) {
+  if (!options.lora) return network;
+  const Adapters wanted = choose_adapters(network, *options.lora);
+  if (network.adapters().layers.empty()) return network.with_adapters(wanted, {}, options.seed);
+  require(network.adapters() == wanted, "the model has other adapters already; save it merged first");
+  return network;
+}
+
 /// The same model, which is free for another Trainer once the last copy of the result is gone.
 std::shared_ptr<LoadedModel> claim(const std::shared_ptr<LoadedModel>& model) {
   require(!model->has_trainer.exchange(true), "{} has a Trainer already", model->name());
@@ -123,15 +131,14 @@ Trainee::Trainee(const Model& handle, const TrainOptions& options)
   validate(options);
   require(!model->is_ensemble(), "{}: an ensemble cannot be trained; train its members", model->name());
   require_fit(*task, model->facts());
-  if (options.lora) {
-    const Adapters wanted = choose_adapters(model->network(), *options.lora), &present = model->network().adapters();
-    require(present.layers.empty() || present == wanted, "{} has other adapters already; save it merged first",
-            model->name());
-    if (present.layers.empty()) model->adapt(model->network().with_adapters(wanted, {}, options.seed));
-  }
-  objective = model_objective(*model, *task, dtype, options);
-  learner_options = choose_learning(candidates_of(model->network()), model->network().weights(), options);
-  if (model->network().adapters().layers.empty()) model->base_was_trained = true;
+  const Network network = with_lora(model->network(), options);
+  objective =
+      model_objective(network, model->source().modules().value_or(SentenceTransformer()), *task, dtype, options);
+  learner_options = choose_learning(candidates_of(network), network.weights(), options);
+
+  // The model changes only now that the options have been accepted.
+  if (network.adapters() != model->network().adapters()) model->adapt(network);
+  if (network.adapters().layers.empty()) model->base_was_trained = true;
 }
 
 Trainee::Trainee(const Graph& graph, Weights weights, Context context, const TrainOptions& options)

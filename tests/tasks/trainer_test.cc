@@ -309,6 +309,7 @@ TEST_P(Training, RefusesBadBatchesAndOptions) {
   refuses({.freeze = {"encoder"}}, "'encoder' matches no parameter");
   refuses({.freeze = {"*"}}, "every parameter is frozen");
   refuses({.lora = LoraOptions{.target_modules = {"q_proj"}}}, "'q_proj' names no");
+  refuses({.freeze = {"wte"}, .lora = LoraOptions()}, "'wte' matches no parameter");
 
   Trainer trainer(model);
   refuses({}, "has a Trainer already");
