@@ -170,7 +170,9 @@ Definition read_sections(const Yaml& root, const std::string& file) {
     if (head) definition.heads.push_back(read_head(head, reader, variables));
 
   root["supports"].allow_variables({});
-  root["transformers"].allow_keys(Names{"model_type", "class", "fixed", "in_body", "unprefixed"}, "transformers");
+  root["transformers"].allow_keys(Names{"model_type", "class", "fixed", "in_body", "unprefixed", "rename"},
+                                  "transformers");
+  definition.modules = read_names(root["transformers"]);
   root["checkpoint"].allow_keys(Names{"prefix", "rename", "unused"}, "checkpoint");
   definition.checkpoint = {.supports = root["supports"], .names = read_names(root["checkpoint"])};
   for (const Yaml& own : root["formats"].entries()) {

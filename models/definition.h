@@ -60,7 +60,8 @@ struct Definition {
   std::vector<HeadDefinition> heads;
   Format checkpoint;  ///< The layout of transformers.
   std::map<std::string, Format> formats;
-  Yaml source;  ///< All of its sections, with those that it inherits.
+  NameMap modules;  ///< From its names to those that transformers has in memory.
+  Yaml source;      ///< All of its sections, with those that it inherits.
 
   static Definition read(const std::filesystem::path& path);
   static Definition built_in(const std::string& model_type);

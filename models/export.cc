@@ -52,6 +52,9 @@ Export::Export(Network network) : network_(std::move(network)) {
   }
   const Yaml& peer = definition.source["transformers"];
   model_type_ = standard->model_type;
+  // Later names of one kind, such as ForPreTraining, are classes with further heads that Weft does not keep.
+  if (blueprint.head.kind != Head::none)
+    architecture_ = std::ranges::find(definition.heads, blueprint.head.kind, &HeadDefinition::kind)->ending;
   architecture_ = peer["class"].word() + architecture_;
   if (blueprint.head.kind != Head::none && !peer["unprefixed"]) prefix_ = definition.checkpoint.names.prefix;
   for (const Yaml& part : peer["in_body"].items()) body_.insert(part.word());
@@ -69,6 +72,11 @@ bool Export::in_body(const std::string& name) const { return body_.contains(firs
 
 std::string Export::stored_name(const std::string& name) const {
   return in_body(name) ? join_names(prefix_, name) : name;
+}
+
+std::string Export::module_name(const std::string& name) const {
+  if (!standard_) return name;
+  return rename({{stored_name(name), Tensor()}}, network_.blueprint().definition.modules).begin()->first;
 }
 
 Json Export::config() const {

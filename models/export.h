@@ -15,7 +15,9 @@ class Export {
 
   /// The name in a checkpoint of a parameter or a layer.
   std::string stored_name(const std::string& name) const;
-  /// Whether that lies in transformers' base model, as a pooler does, and not beside it.
+  /// The same in a model that transformers has loaded, which is what PEFT goes by.
+  std::string module_name(const std::string& name) const;
+  /// Whether it lies in transformers' base model, as a pooler does, and not beside it.
   bool in_body(const std::string& name) const;
 
   /// Writes config.json, definition.yaml and model.safetensors, with the values that `weights` has for the parameters.

@@ -174,9 +174,9 @@ void write_adapter(const std::filesystem::path& folder, const Network& network, 
   Tensors stored;
   std::set<std::string> targets, whole;
   for (const std::string& name : adapter_parameters(network)) {
-    stored.emplace(fmt::format("{}{}", tensor_prefix, names.stored_name(name)), weights.at(name));
+    stored.emplace(fmt::format("{}{}", tensor_prefix, names.module_name(name)), weights.at(name));
     if (const auto layer = adapted_layer(name))
-      targets.insert(names.stored_name(*layer));
+      targets.insert(names.module_name(*layer));
     else
       whole.insert(first_part(name));
   }

@@ -77,4 +77,14 @@ checkpoint:
     mlp.fc2: output.dense
   unused: [pooler.*, embeddings.mask_token]
 
-transformers: {model_type: vit, class: ViT}
+transformers:
+  model_type: vit
+  class: ViT
+  rename:
+    encoder.layer: layers
+    attention.query: q_proj
+    attention.key: k_proj
+    attention.value: v_proj
+    attention.output.dense: attention.o_proj
+    intermediate.dense: mlp.fc1
+    output.dense: mlp.fc2

@@ -93,7 +93,7 @@ Adapters choose_adapters(const Network& network, const LoraOptions& options) {
   const Export names(network);
   for (const std::string& target : options.target_modules) {
     const auto is_named = [&](const std::string& layer) {
-      return ("." + names.stored_name(layer)).ends_with("." + target);
+      return ("." + layer).ends_with("." + target) || ("." + names.module_name(layer)).ends_with("." + target);
     };
     require(std::ranges::any_of(layers, is_named),
             "target_modules: '{}' names no untied linear layer of the base; they have paths such as '{}'", target,

@@ -68,18 +68,22 @@ def train_tiny(weft: Weft, folder: Path, task: str, name: str, **more: Any) -> P
     if task == "image-classification":
         (model / "preprocessor_config.json").write_text('{"size": 32}')
         shutil.copy(min((DATA / "images").glob("*.png")), folder / "image.png")
-    return train(
-        weft,
-        folder,
-        model,
-        task,
-        [RECORDS[task], RECORDS[task] | {"ids": IDS[1:]} if task == "embedding" else RECORDS[task]],
-        **more,
-    )
+    other = {"ids": IDS[1:], "target_ids": IDS[:2]} if task == "embedding" else {}
+    return train(weft, folder, model, task, [RECORDS[task], RECORDS[task] | other], **more)
 
 
 def class_of(folder: Path) -> Any:
     return getattr(transformers, json.loads((folder / "config.json").read_text())["architectures"][0])
+
+
+def load_strictly(folder: Path, task: str) -> Any:
+    model, loading = class_of(folder).from_pretrained(folder, output_loading_info=True)
+    if model.config.model_type == "fsmt":  # It computes its sinusoids anew.
+        loading["missing_keys"] = [key for key in loading["missing_keys"] if ".embed_positions." not in key]
+    if task == "embedding":  # Embeddings do not use BERT's pooler.
+        loading["missing_keys"] = [key for key in loading["missing_keys"] if not key.startswith("pooler.")]
+    assert not any(loading.values()), loading
+    return model
 
 
 def require_same_outputs(weft: Weft, folder: Path, model: Any, task: str) -> None:
@@ -100,11 +104,7 @@ def require_same_outputs(weft: Weft, folder: Path, model: Any, task: str) -> Non
 @pytest.mark.parametrize(("task", "name"), pairs(TRAINED))
 def test_transformers_loads_a_trained_model(task: str, name: str, weft: Weft, tmp_path: Path) -> None:
     out = train_tiny(weft, tmp_path, task, name)
-    model, loading = class_of(out).from_pretrained(out, output_loading_info=True)
-    if task == "embedding":  # Embeddings do not use BERT's pooler.
-        loading["missing_keys"] = [key for key in loading["missing_keys"] if not key.startswith("pooler.")]
-    assert not any(loading.values()), loading
-    require_same_outputs(weft, out, model, task)
+    require_same_outputs(weft, out, load_strictly(out, task), task)
 
 
 @pytest.mark.parametrize(("task", "name"), pairs(ADAPTED))
@@ -164,9 +164,7 @@ def test_transformers_loads_a_model_from_scratch(kind: str, task: str, weft: Wef
         sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
     (tmp_path / "model.yaml").write_text(json.dumps({"extends": kind, "config": sizes}))
     out = train(weft, tmp_path, "model.yaml", task, [RECORDS[task]])
-    model, loading = class_of(out).from_pretrained(out, output_loading_info=True)
-    assert not any(loading.values()), loading
-    require_same_outputs(weft, out, model, task)
+    require_same_outputs(weft, out, load_strictly(out, task), task)
     text = "Dvořák <mask> 🎻"
     assert (
         weft("tokenize", out, records=[{"text": text}])[0]["ids"]
