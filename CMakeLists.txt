@@ -41,10 +41,13 @@ target_include_directories(weft PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/i
 target_link_libraries(weft PRIVATE weft_options weft_dependencies)
 if(WEFT_HAS_CUDA)
   target_link_libraries(weft PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
-  set_property(TARGET weft APPEND PROPERTY BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR}) # Where it finds cuBLAS at run time.
+  # Where it finds cuBLAS at run time.
+  set_property(TARGET weft APPEND PROPERTY BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR})
+  set_property(TARGET weft APPEND PROPERTY INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
 endif()
 
 add_subdirectory(tools)
+include(cmake/install.cmake)
 
 if(WEFT_TESTS)
   enable_testing()

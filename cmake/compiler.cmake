@@ -32,6 +32,11 @@ set(cuda_flags --expt-relaxed-constexpr --extended-lambda -Xcompiler=-Wall -Xfat
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   list(APPEND cxx_flags -Wno-restrict) # GCC 12 reports it inside std::string's own concatenation.
 endif()
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  # Within a project that chose no build type. Unoptimized, Eigen is too slow to use.
+  list(APPEND cxx_flags -O2 -DNDEBUG)
+  list(APPEND cuda_flags -O2 -DNDEBUG)
+endif()
 if(WEFT_AVX2)
   list(APPEND cxx_flags -march=x86-64-v3)
 endif()

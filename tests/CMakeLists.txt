@@ -12,3 +12,13 @@ add_dependencies(weft_tests weft_command)
 target_compile_options(weft_tests PRIVATE -O0)
 # Tests name their data relative to the project's root.
 gtest_discover_tests(weft_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_MODE PRE_TEST)
+
+add_test(NAME Package.ServesAnOutsideProject COMMAND sh -ec [[
+  cmake=$0 build=$1 source=$2 work=$1/package
+  rm -rf "$work"
+  "$cmake" --install "$build" --prefix "$work/prefix"
+  "$work/prefix/bin/weft" --version
+  "$cmake" -S "$source" -B "$work/build" -G "$3" -DCMAKE_PREFIX_PATH="$work/prefix"
+  "$cmake" --build "$work/build"
+  "$work/build/layer"
+]] ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/package ${CMAKE_GENERATOR})
