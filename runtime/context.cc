@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "weft/runtime/fair_mutex.h"
 #include "weft/runtime/require.h"
 #include "weft/runtime/uploader.h"
 
@@ -34,7 +35,7 @@ struct Context::Shared {
   ContextOptions options;
   ThreadPool pool;
 
-  std::recursive_mutex mutex;
+  FairMutex mutex;
   int lock_depth = 0;
   std::optional<cuda::DeviceScope> current;
 

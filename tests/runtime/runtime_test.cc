@@ -1,8 +1,9 @@
-// Shapes, devices, conversion, spelling and the thread pool.
+// Shapes, devices, conversion, spelling and threads.
 #include <numeric>
 
 #include "tests/support/errors.h"
 #include "weft/memory/tensor.h"
+#include "weft/runtime/fair_mutex.h"
 #include "weft/runtime/spelling.h"
 #include "weft/runtime/thread_pool.h"
 
@@ -45,6 +46,22 @@ TEST(ThreadPool, RunsEachIterationOnceEvenWhenNested) {
   std::vector<int> visits(1000);
   pool.for_each(10, [&](int64_t outer) { pool.for_each(100, [&](int64_t inner) { ++visits[outer * 100 + inner]; }); });
   EXPECT_THAT(visits, Each(1));
+}
+
+TEST(FairMutex, WaiterGoesBeforeTheOwnersNextTurn) {
+  FairMutex mutex;
+  bool served = false;
+  std::unique_lock outer(mutex);
+  const std::jthread waiter([&] {
+    const std::lock_guard lock(mutex);
+    served = true;
+  });
+  while (mutex.waiters() == 0) std::this_thread::yield();
+  mutex.lock(), mutex.unlock();
+  EXPECT_FALSE(served);
+  outer.unlock(), outer.lock();
+  EXPECT_TRUE(served);
+  outer.unlock();
 }
 
 TEST(ThreadPool, RethrowsAndStaysUsable) {
