@@ -76,7 +76,7 @@ Json RecordFields::json_fields(std::string_view line) const {
 }
 
 bool RecordFields::is_json_record(std::string_view line) const try {
-  return trim(line).starts_with('{') && !json_fields(line).empty();
+  return trim(line).starts_with('{') && !parse_json(line).empty();
 } catch (const Error&) {
   return false;
 }

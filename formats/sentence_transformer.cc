@@ -52,10 +52,11 @@ void require_sentence_level(const Json& config) {
 
 void read_transformer(const Repository& repository, SentenceTransformer& model) {
   const auto read = [&](const Json& config) {
-    require_usual(config, "transformer_task", "feature-extraction");
-    require_usual(config, "module_output_name", "token_embeddings");
+    const bool scores = model.is_cross_encoder;
+    require_usual(config, "transformer_task", scores ? "sequence-classification" : "feature-extraction");
+    require_usual(config, "module_output_name", scores ? "scores" : "token_embeddings");
     require_usual(config, "modality_config",
-                  {{"text", {{"method", "forward"}, {"method_output_name", "last_hidden_state"}}}});
+                  {{"text", {{"method", "forward"}, {"method_output_name", scores ? "logits" : "last_hidden_state"}}}});
     for (const char* key : {"query_length", "document_length", "query_expansion", "tokenizer_name_or_path"})
       require_usual(config, key, nullptr);
     for (const char* key : {"processing_kwargs", "model_args", "model_kwargs", "tokenizer_args", "processor_kwargs",
@@ -166,18 +167,17 @@ std::optional<SentenceTransformer> read_sentence_transformer(const Repository& r
   if (!read_config(repository.find("modules.json"), read_list)) return std::nullopt;
 
   SentenceTransformer model;
-  bool is_cross_encoder = false;
   read_config(repository.find("config_sentence_transformers.json"), [&](const Json& config) {
-    is_cross_encoder = field_or<std::string>(config, "model_type", "") == "CrossEncoder";
+    model.is_cross_encoder = field_or<std::string>(config, "model_type", "") == "CrossEncoder" && modules.size() == 1;
     read_prompts(config, model);
     model.truncate_dim = optional_field<int64_t>(config, "truncate_dim");
     require(model.truncate_dim.value_or(1) > 0, "truncate_dim must be positive");
   });
-  if (is_cross_encoder && modules.size() == 1) return std::nullopt;
 
   for (size_t i = 0; i < modules.size(); ++i)
     read_module(repository, modules[i].first, modules[i].second, i == 0, model);
-  require(!model.pooling.empty(), "{}: lists no Pooling module", repository.file("modules.json"));
+  require(model.is_cross_encoder || !model.pooling.empty(), "{}: lists no Pooling module",
+          repository.file("modules.json"));
   return model;
 }
 

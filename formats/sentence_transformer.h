@@ -22,10 +22,11 @@ struct SentenceTransformer {
     std::string activation;  ///< "identity", "tanh", "relu", "gelu", "silu" or "sigmoid".
   };
 
-  std::string subfolder;         ///< Where the Transformer's own files are: usually "", in old models "0_Transformer".
-  std::vector<Pooling> pooling;  ///< Their results are joined in this order.
-  std::vector<Dense> dense;      ///< Applied in turn after pooling.
-  bool normalize = false;        ///< To unit length, last of all.
+  bool is_cross_encoder = false;  ///< Then its classifier gives the result, and it has no pooling.
+  std::string subfolder;          ///< Where the Transformer's own files are: usually "", in old models "0_Transformer".
+  std::vector<Pooling> pooling;   ///< Their results are joined in this order.
+  std::vector<Dense> dense;       ///< Applied in turn after pooling.
+  bool normalize = false;         ///< To unit length, last of all.
   std::optional<int64_t> truncate_dim;  ///< Keeps only so many of the finished vector's values, as they are.
 
   std::optional<int64_t> max_seq_length;       ///< In tokens, special ones included.
@@ -38,8 +39,7 @@ struct SentenceTransformer {
 /// What the settings of the Transformer module may be called. The first that exists counts.
 std::vector<std::string> transformer_config_names();
 
-/// Nothing if the model has no modules.json, or is a cross-encoder. A module or setting that is not described above is
-/// an error.
+/// Nothing if the model has no modules.json. A module or setting that is not described above is an error.
 std::optional<SentenceTransformer> read_sentence_transformer(const Repository& repository);
 
 }  // namespace weft

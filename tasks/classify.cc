@@ -76,14 +76,31 @@ std::vector<Label> group_entities(std::vector<Label> tokens) {
   return entities;
 }
 
+// A cross-encoder that sentence-transformers saved may have a limit and a prompt of its own.
+ReadingOptions with_own_settings(const Source& source, ReadingOptions options) {
+  const std::optional<SentenceTransformer>& own = source.modules();
+  if (!own || !own->is_cross_encoder) return options;
+  if (!options.max_length) options.max_length = own->max_seq_length.value_or(0);
+  options.lower_case = own->do_lower_case;
+  options.prefix = own->default_prompt;
+  return options;
+}
+
+std::string why_no_classifier(const Facts& facts) {
+  if (facts.architecture.empty()) return "its config.json names no architecture, so choose one with --architecture";
+  if (facts.head == Head::none && facts.architecture.ends_with("Classification"))
+    return fmt::format("the head of a {} is not implemented", facts.architecture);
+  return fmt::format("it is a {}", facts.architecture);
+}
+
 }  // namespace
 
 std::vector<Classification> Model::classify(const Inputs& inputs, const ClassifyOptions& options) const {
   const std::shared_lock version(loaded_->weights_mutex);
   const Head head = facts().head;
   const bool by_token = head == Head::token_classifier;
-  require(by_token || head == Head::sequence_classifier || head == Head::image_classifier,
-          "{} is a {}, which has no classifier", loaded_->name(), facts().architecture);
+  require(by_token || head == Head::sequence_classifier || head == Head::image_classifier, "{} has no classifier: {}",
+          loaded_->name(), why_no_classifier(facts()));
   const int top_k = options.top_k.value_or(by_token ? 1 : 0);
   require(top_k >= 0, "top_k must not be negative");
   require(!options.group_entities || (by_token && top_k == 1),
@@ -92,9 +109,10 @@ std::vector<Classification> Model::classify(const Inputs& inputs, const Classify
   const Labeller labeller{names, options.function_to_apply ? *options.function_to_apply : loaded_->score_function(),
                           top_k ? std::min<size_t>(top_k, names.size()) : names.size()};
 
-  const InputReader reader(
-      *loaded_, inputs,
-      {.max_length = options.max_length, .truncate = !by_token || options.truncate, .offsets = by_token});
+  const InputReader reader(*loaded_, inputs,
+                           with_own_settings(loaded_->source(), {.max_length = options.max_length,
+                                                                 .truncate = !by_token || options.truncate,
+                                                                 .offsets = by_token}));
   std::vector<Example> examples =
       loaded_->batcher(ModelOutput::logits).run(inputs.size(), [&](size_t i, Example& example) {
         require(!by_token || !inputs[i].text_pair, "a token classifier labels one text, not a pair");
@@ -116,9 +134,12 @@ std::vector<Relevance> Model::rerank(const std::string& query, const Inputs& tex
                                      const RerankOptions& options) const {
   const std::shared_lock version(loaded_->weights_mutex);
   require(facts().head == Head::sequence_classifier && facts().labels.size() == 1,
-          "{} is no cross-encoder: reranking needs a sequence classifier with one label", loaded_->name());
+          "{} is no cross-encoder: reranking needs a sequence classifier with one label, but {}", loaded_->name(),
+          facts().labels.empty() ? why_no_classifier(facts())
+                                 : fmt::format("it is a {} with {}", facts().architecture, facts().labels.size()));
   const ScoreFunction function = options.function_to_apply ? *options.function_to_apply : loaded_->score_function();
-  const InputReader reader(*loaded_, texts, {.max_length = options.max_length, .query = query});
+  const InputReader reader(*loaded_, texts,
+                           with_own_settings(loaded_->source(), {.max_length = options.max_length, .query = query}));
   const auto prepare = [&](size_t i, Example& example) { reader.read(texts[i], example); };
 
   std::vector<Relevance> results;

@@ -15,6 +15,8 @@ ModelOutput default_output(const Facts& facts) {
 
 void require_known_names(const Tensors& inputs, const Facts& facts) {
   std::vector<std::string> known{"input_ids", "attention_mask", "token_type_ids"};
+  // transformers' GPT-2 would add them as words, where its encoders with no types pass over them.
+  if (facts.structure == Structure::decoder && !facts.type_count) known.pop_back();
   if (facts.image) known = {"pixel_values"};
   if (facts.structure == Structure::encoder_decoder)
     known.insert(known.end(), {"decoder_input_ids", "decoder_attention_mask"});
@@ -144,6 +146,10 @@ Tensors Model::forward(const Tensors& inputs) const {
   require_known_names(inputs, facts());
   auto [examples, positions, width] =
       facts().image ? forward_images(*loaded_, inputs.at("pixel_values")) : forward_tokens(*loaded_, inputs);
+
+  if (facts().head == Head::none && facts().architecture.find("For") != std::string::npos)
+    context().log(LogLevel::warning, fmt::format("{} runs without the head of a {}, and so gives hidden states",
+                                                 loaded_->name(), facts().architecture));
 
   Shape shape{std::ssize(examples), positions, width};
   if (facts().head == Head::sequence_classifier || facts().head == Head::image_classifier)

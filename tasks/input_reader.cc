@@ -28,6 +28,9 @@ InputReader::InputReader(LoadedModel& model, const Inputs& inputs, ReadingOption
     : model_(model), options_(std::move(options)) {
   int64_t& limit = options_.max_length;
   require(limit >= 0, "max_length must not be negative");
+  const bool adds_text = !options_.prefix.empty() || !options_.query.value_or("").empty();
+  if (adds_text && std::ranges::any_of(inputs, [](const Input& input) { return input.ids.has_value(); }))
+    model.context().log(LogLevel::warning, "ids stand for the whole input: no query or prompt is put before them");
   if (model.facts().image) {
     model.image_processor();
   } else if (std::ranges::any_of(inputs, is_text)) {
@@ -44,10 +47,11 @@ void InputReader::read(const Input& input, Example& example) const {
   if (input.image) {
     example.pixels = pixels(*input.image);
   } else if (input.ids) {
+    require(!input.text_pair || !input.text.empty(), "ids stand for the whole input, and cannot take a text_pair");
     example.encoding = {.ids = *input.ids, .type_ids = input.type_ids};
   } else if (options_.query) {
     require(!input.text_pair, "a text to rerank is paired with the query, and can have no text_pair");
-    example.encoding = encode(*options_.query, input.text);
+    example.encoding = encode(options_.prefix + *options_.query, input.text);
   } else {
     example.encoding = encode(options_.prefix + input.text, input.text_pair);
   }

@@ -12,7 +12,7 @@ struct ReadingOptions {
   bool truncate = true;    ///< Or else a text that is too long fails.
   bool offsets = false;
   bool lower_case = false;
-  std::string prefix;                ///< Goes before each text.
+  std::string prefix;                ///< Goes before each text, or before the query.
   std::optional<std::string> query;  ///< Makes each text the second of a pair.
 };
 

@@ -5,7 +5,6 @@
 
 #include "weft/formats/json.h"
 #include "weft/formats/toolkits/checkpoint.h"
-#include "weft/tasks/generation/generator.h"
 
 namespace weft {
 
@@ -54,6 +53,7 @@ Source::Source(std::string name, const ModelOptions& options) : name_(std::move(
 std::vector<Source> Source::open_all(const std::string& names, const ModelOptions& options) {
   std::error_code ignored;
   if (names.empty() || fs::exists(names, ignored)) return {Source(names, options)};
+  require(names.find("://") == names.npos, "{}: name a model of the hub by its id, such as ORG/NAME", names);
   std::vector<Source> sources;
   for (size_t begin = 0, end = 0; end != names.size(); begin = end + 1) {
     end = std::min(names.find(':', begin), names.size());
@@ -101,11 +101,11 @@ ImageProcessor Source::image_processor() const {
   return ImageProcessor(*config);
 }
 
-GenerateOptions Source::generation_defaults() const {
+GenerationDefaults Source::generation_defaults() const {
   if (toolkit_) return parse_generation_config(toolkit_->generation_config);
   if (const auto added = added_files_.find("generation_config.json"); added != added_files_.end())
     return parse_generation_config(parse_json(added->second));
-  return repository_ ? read_generation_defaults(*repository_) : GenerateOptions{};
+  return repository_ ? read_generation_defaults(*repository_) : GenerationDefaults{};
 }
 
 }  // namespace weft

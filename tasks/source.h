@@ -11,7 +11,7 @@
 #include "weft/formats/sentence_transformer.h"
 #include "weft/formats/tokenizer/tokenizer.h"
 #include "weft/models/peft.h"
-#include "weft/tasks/generation/options.h"
+#include "weft/tasks/generation/defaults.h"
 #include "weft/tasks/model_options.h"
 
 namespace weft {
@@ -33,7 +33,7 @@ class Source {
   Network network(DType dtype, NetworkOptions choices = {}) const;
   std::optional<Tokenizer> tokenizer() const;
   ImageProcessor image_processor() const;
-  GenerateOptions generation_defaults() const;
+  GenerationDefaults generation_defaults() const;
   /// One of its files, if it has it.
   std::optional<std::filesystem::path> find(const std::string& file) const;
   /// Where those lie within its folder.

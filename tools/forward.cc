@@ -1,8 +1,18 @@
 // `weft forward`.
+#include <fstream>
+
 #include "weft/tools/model_command.h"
 
 namespace weft::tools {
 namespace {
+
+bool is_mapped(const std::filesystem::path& file) {
+  const std::string ending = ' ' + weakly_canonical(file).native();
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);)
+    if (line.ends_with(ending)) return true;
+  return false;
+}
 
 class Forward : public ModelCommand {
  public:
@@ -26,6 +36,7 @@ class Forward : public ModelCommand {
     require(overwrite_ || !exists(outputs_), "{} exists; give --overwrite to replace it", outputs_);
     const Tensors inputs = read_safetensors(inputs_);
     const Model model = load();
+    require(!is_mapped(outputs_), "{} holds the weights or the inputs, and is never written over", outputs_);
     const Tensors outputs = within(inputs_.native(), [&] { return model.forward(inputs); });
     write_safetensors(outputs_, outputs, {}, overwrite_);
     return 0;

@@ -48,6 +48,18 @@ class Generate : public PromptCommand {
   }
 
  private:
+  // A call with no prompts checks the options. They are at fault unless it also fails without them.
+  size_t open() override {
+    const size_t limit = PromptCommand::open();
+    try {
+      model().generate({}, options_);
+    } catch (const Error& error) {
+      model().generate({}, {.do_sample = false});
+      throw UsageError(error.what());
+    }
+    return limit;
+  }
+
   void add_length_options() {
     group("Length");
     add("--max-new-tokens", options_.max_new_tokens, "256 if the checkpoint sets no length");

@@ -61,6 +61,7 @@ class Inspect : public ModelCommand {
   }
 
   int run() override {
+    model_options_.random_weights |= model_.ends_with(".yaml") || model_.ends_with(".yml");
     const Model model = load();
     const Facts& facts = model.facts();
     const int64_t length = length_ ? length_ : std::min<int64_t>(128, facts.max_positions.value_or(128));

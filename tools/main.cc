@@ -2,7 +2,9 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 
+#include "weft/formats/ascii.h"
 #include "weft/runtime/spelling.h"
 #include "weft/tools/command.h"
 #include "weft/tools/console.h"
@@ -49,6 +51,19 @@ void require_no_extras(const CLI::App& app, const std::vector<std::string>& know
   }
 }
 
+// In `--do-sample false`, the flag would be on, and "false" one more text.
+void require_no_loose_value(const Command& command, std::span<char*> arguments) {
+  for (size_t i = 0; i + 1 < arguments.size() && arguments[i] != std::string_view("--"); ++i) {
+    const std::string_view name = arguments[i];
+    const std::string value = ascii_lower(arguments[i + 1]);
+    const auto is_this_flag = [&](const Option& option) {
+      return option.kind == Option::Kind::flag && std::ranges::count(split(option.name, ','), name);
+    };
+    require_usage((value != "true" && value != "false") || std::ranges::none_of(command.options, is_this_flag),
+                  "{0} is a flag: write {0}={1}, or put the text '{2}' after --", name, value, arguments[i + 1]);
+  }
+}
+
 int run(std::span<char*> arguments) {
   CLI::App app("Weft runs Transformer models from their Hugging Face checkpoints, on the GPU or the CPU.", "weft");
   app.set_version_flag("--version", "weft " WEFT_VERSION);
@@ -74,6 +89,7 @@ int run(std::span<char*> arguments) {
   require_no_extras(app, names, "command");
   for (const auto& command : commands) {
     if (!app.got_subcommand(command->name)) continue;
+    require_no_loose_value(*command, arguments);
     std::vector<std::string> flags;
     for (const Option& option : command->options)
       for (const std::string& spelling : option.spellings())

@@ -6,7 +6,7 @@
 namespace weft::tools {
 namespace {
 
-constexpr int max_threads = 4096;
+constexpr int max_threads = 1024;
 
 size_t parse_bytes(std::string_view text) {
   const size_t unit = std::min(text.find_first_not_of("0123456789."), text.size());

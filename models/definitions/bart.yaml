@@ -25,6 +25,7 @@ let: {layer_norm_eps: 1e-5}  # Whatever the config says.
 
 heads:
   ForConditionalGeneration:
+    shifted_source_start: $decoder_start_token_id
     language_model:
       - words: lm_head
       - bias: {name: final_logits_bias, stored: row, optional: true, learns: false}
@@ -38,6 +39,8 @@ heads:
       - activation: tanh
       - dropout: $classifier_dropout
       - linear: {name: classification_head.out_proj, size: $num_labels}
+  Model:
+    shifted_source_start: $decoder_start_token_id
 
 checkpoint:
   unused: [encoder.version, decoder.version]

@@ -20,7 +20,7 @@ config:
   num_labels: 2
   pad_token_id: 0
 
-supports: {position_embedding_type: absolute, is_decoder: false, add_cross_attention: false}
+supports: {position_embedding_type: absolute, is_decoder: false, is_causal: false, add_cross_attention: false}
 
 defaults:
   embedding: {size: $hidden_size, init: $initializer_range}

@@ -9,6 +9,7 @@ config:
   hidden_dim: 3072
   n_layers: 6
   n_heads: 12
+  num_attention_heads: null  # transformers' other name for it.
   activation: gelu
   dropout: 0.1
   attention_dropout: 0.1
@@ -17,6 +18,8 @@ config:
   tie_word_embeddings: true
   num_labels: 2
   pad_token_id: 0
+
+supports: {is_causal: false}
 
 defaults:
   embedding: {init: $initializer_range}
@@ -30,7 +33,7 @@ layers:
     - residual:
         - attention:
             name: attention
-            heads: $n_heads
+            heads: $num_attention_heads or $n_heads
             dropout: $attention_dropout
             query: {linear: q_lin}
             key: {linear: k_lin}

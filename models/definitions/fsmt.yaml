@@ -26,6 +26,9 @@ let:
   shared_table: decoder.embed_tokens if $tie_word_embeddings
   position_offset: $pad_token_id + 1
 
+defaults:
+  sinusoids: {stored: true}  # transformers saves them, and lets them learn.
+
 checkpoint:
   unused: ["*.embed_positions.*", encoder.version, decoder.version]
 

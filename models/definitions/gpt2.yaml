@@ -9,6 +9,7 @@ config:
   n_inner: null
   n_layer: 12
   n_head: 12
+  num_attention_heads: null  # transformers' other name for it.
   activation_function: gelu_new
   layer_norm_epsilon: 1e-5
   scale_attn_weights: true
@@ -21,9 +22,10 @@ config:
   bos_token_id: 50256
   eos_token_id: 50256
 
-supports: {add_cross_attention: false}
+supports: {add_cross_attention: false, is_causal: true}
 
 let:
+  n_head: $num_attention_heads or $n_head
   score_scale: ($n_embd / $n_head) ** -0.5 if $scale_attn_weights else 1
 
 defaults:

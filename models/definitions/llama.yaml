@@ -24,7 +24,7 @@ config:
   bos_token_id: 1
   eos_token_id: 2
 
-supports: {partial_rotary_factor: 1, rope_interleaved: false, original_max_position_embeddings: null}
+supports: {is_causal: true, partial_rotary_factor: 1, rope_interleaved: false, original_max_position_embeddings: null}
 
 let:
   head_dim: $head_dim or $hidden_size // $num_attention_heads

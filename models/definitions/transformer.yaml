@@ -11,6 +11,7 @@ config:
   encoder_layers: 6
   decoder_layers: 6
   encoder_attention_heads: 8
+  num_attention_heads: null  # transformers' other name for it.
   decoder_attention_heads: 8
   encoder_ffn_dim: 2048
   decoder_ffn_dim: 2048
@@ -63,7 +64,7 @@ layers:
     - embedding: {name: embed_tokens, count: $words, tied: $shared_table}
     - scale: {by: $d_model ** 0.5, if: $scale_embedding}
     - positions: {name: embed_positions, count: $places + $position_offset, skip: $skip, if: $learned}
-    - sinusoids: {count: $places + $position_offset, skip: $skip, if: not $learned}
+    - sinusoids: {name: embed_positions, count: $places + $position_offset, skip: $skip, if: not $learned}
     - layer_norm: {name: layernorm_embedding, if: $layernorm_embedding}
     - dropout
 
@@ -108,7 +109,7 @@ encoder:
       name: encoder.layers
       times: $encoder_layers
       layers:
-        - attend: {to: self_attn, heads: $encoder_attention_heads, norm_first: $normalize_before}
+        - attend: {to: self_attn, heads: $num_attention_heads or $encoder_attention_heads, norm_first: $normalize_before}
         - feed_forward: {size: $encoder_ffn_dim, norm_first: $normalize_before}
   - final_norm: {name: encoder.layer_norm, if: $encoder_final_norm}
 

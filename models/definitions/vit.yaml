@@ -18,6 +18,8 @@ config:
   initializer_range: 0.02
   num_labels: 2
 
+supports: {is_causal: false}
+
 defaults:
   patches: {init: $initializer_range}
   class_token: {init: $initializer_range}

@@ -40,7 +40,8 @@ Variable add_positions(const LayerCall& call, Variable table) {
   call.assembly.limit_positions(count - offset);
 
   const auto rows_from = [&](int64_t first) { return first ? slice(table, 0, first, count) : table; };
-  if (call.find<int64_t>("skip") && stream.sequences.positions) {
+  if (call.find<int64_t>("skip")) {
+    require(stream.sequences.positions, "{}: 'skip' needs whole sequences, and so cannot generate", call.step.layer);
     require(offset > 0 && stream.ids, "{}: 'skip' needs token ids, and an offset of 1 or more", call.step.layer);
     const auto skipped = static_cast<int32_t>(call.size("skip", std::nullopt, 0));
     return call.x + gather(rows_from(offset - 1), ordinals(stream.ids, stream.sequences, skipped));
@@ -94,7 +95,11 @@ Variable sinusoids(const LayerCall& call) {
           waves.count, waves.width, max_sinusoid_elements);
   const std::string recipe = fmt::format("sinusoids {} {} {} {} {} {}", waves.count, waves.width, waves.first,
                                          waves.base, waves.interleaved, waves.endpoint);
-  return add_positions(call, call.assembly.constant(recipe, call.assembly.dtype, [&] { return waves.table(); }));
+  const Variable computed = call.assembly.constant(recipe, call.assembly.dtype, [&] { return waves.table(); });
+  if (!call.get("stored", false)) return add_positions(call, computed);
+  const Variable stored =
+      call.assembly.parameter({.name = "weight", .shape = {waves.count, waves.width}, .optional = true});
+  return add_positions(call, stored ? stored : computed);
 }
 
 }  // namespace
@@ -102,7 +107,7 @@ Variable sinusoids(const LayerCall& call) {
 std::vector<LayerType> embedding_layers() {
   return {{"embedding", embedding, {"name", "count", "size", "of", "tied", "init"}},
           {"positions", positions, {"name", "count", "offset", "skip", "stored", "init"}},
-          {"sinusoids", sinusoids, {"count", "offset", "skip", "base", "interleaved", "endpoint"}}};
+          {"sinusoids", sinusoids, {"count", "offset", "skip", "base", "interleaved", "endpoint", "stored"}}};
 }
 
 }  // namespace weft

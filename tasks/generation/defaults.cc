@@ -1,16 +1,26 @@
-// The options that a checkpoint asks to be decoded with.
+// Reads transformers' generation settings, and notes those that Weft lacks.
+#include "weft/tasks/generation/defaults.h"
+
 #include "weft/formats/json.h"
-#include "weft/tasks/generation/generator.h"
 
 namespace weft {
 namespace {
 
 /// transformers' settings that Weft lacks, each with the value at which it does nothing.
-constexpr std::string_view lacking = R"({
-  "typical_p": 1, "epsilon_cutoff": 0, "eta_cutoff": 0, "top_h": null, "penalty_alpha": 0, "dola_layers": null,
+constexpr std::string_view lacking_in_sampling =
+    R"({"typical_p": 1, "epsilon_cutoff": 0, "eta_cutoff": 0, "top_h": null})";
+constexpr std::string_view lacking_in_search = R"({"penalty_alpha": 0, "dola_layers": null,
   "guidance_scale": 1, "encoder_repetition_penalty": 1, "encoder_no_repeat_ngram_size": 0, "sequence_bias": null,
   "exponential_decay_length_penalty": null, "force_words_ids": null, "constraints": null, "forced_decoder_ids": null,
   "token_healing": false, "watermarking_config": null, "max_time": null})";
+
+std::string refusal(const Json& config, std::string_view lacking) {
+  const Json harmless = parse_json(lacking);
+  for (const auto& [key, idle] : harmless.items())
+    if (const Json* value = find_field(config, key); value && *value != idle && !value->empty())
+      return fmt::format("the checkpoint's {} is {}, and Weft does not implement that setting", key, excerpt(*value));
+  return "";
+}
 
 template <class T>
 void read(const Json& config, std::string_view key, std::optional<T>& option) {
@@ -26,13 +36,8 @@ void read_list(const Json& config, std::string_view key, std::optional<std::vect
 
 }  // namespace
 
-GenerateOptions parse_generation_config(const Json& config) {
-  const Json harmless = parse_json(lacking);
-  for (const auto& [key, idle] : harmless.items())
-    if (const Json* value = find_field(config, key))
-      require(*value == idle, "{} is {}, and Weft does not implement that setting", key, excerpt(*value));
-
-  GenerateOptions options;
+GenerationDefaults parse_generation_config(const Json& config) {
+  GenerationDefaults options{{}, refusal(config, lacking_in_search), refusal(config, lacking_in_sampling), true};
   read(config, "max_new_tokens", options.max_new_tokens);
   read(config, "min_new_tokens", options.min_new_tokens);
   read(config, "max_length", options.max_length);
@@ -47,6 +52,7 @@ GenerateOptions parse_generation_config(const Json& config) {
   read(config, "do_sample", options.do_sample);
   read(config, "temperature", options.temperature);
   read(config, "top_k", options.top_k);
+  if (options.top_k == -1) options.top_k = 0;  // As checkpoints that were made for vLLM say "all".
   read(config, "top_p", options.top_p);
   read(config, "min_p", options.min_p);
   read(config, "repetition_penalty", options.repetition_penalty);
@@ -73,11 +79,12 @@ GenerateOptions parse_generation_config(const Json& config) {
   return options;
 }
 
-GenerateOptions read_generation_defaults(const Repository& repository) {
+GenerationDefaults read_generation_defaults(const Repository& repository) {
   const std::optional<std::filesystem::path> own = repository.find("generation_config.json");
-  const std::filesystem::path path = own ? *own : repository.file("config.json");
-  const Json config = read_json(path);
-  GenerateOptions options = within(path.native(), [&] { return parse_generation_config(config); });
+  const std::optional<std::filesystem::path> path = own ? own : repository.find("config.json");
+  if (!path) return {};
+  const Json config = read_json(*path);
+  GenerationDefaults options = within(path->native(), [&] { return parse_generation_config(config); });
   // Old versions of transformers wrote all their own defaults into config.json, where this one is no one's choice.
   if (!own && options.max_length == 20) options.max_length.reset();
   return options;

@@ -27,8 +27,11 @@ Ensemble::Ensemble(std::vector<GeneratorParts::Member> members, DType dtype, boo
   for (const auto& member : members_) {
     const Facts& facts = member.network->facts();
     require(facts.head == Head::language_model && facts.structure != Structure::encoder,
-            "this {} model ({}) does not predict the next token, and so can neither generate nor score",
-            facts.model_type, facts.architecture);
+            "this {} model ({}) does not predict the next token, and so can neither generate nor score{}",
+            facts.model_type, facts.architecture,
+            facts.head == Head::none && facts.structure != Structure::encoder
+                ? "; if its weights allow it, choose a head with --architecture"
+                : "");
     require(facts.structure == first.structure, "an ensemble cannot mix models with and without an encoder");
     for (const auto& [own, wanted] : {std::pair(facts.vocabulary_size, source_.vocabulary),
                                       std::pair(target_vocabulary(facts), target_.vocabulary)})

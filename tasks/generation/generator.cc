@@ -14,13 +14,15 @@ namespace {
 constexpr BatchLimits cpu_limits{.rows = 128, .tokens = 2048, .steps_ahead = 0};
 
 /// The checkpoint's defaults, with the special tokens that only its config or its tokenizer names.
-GenerateOptions completed_defaults(const GeneratorParts& parts) {
-  GenerateOptions defaults = parts.defaults;
+GenerationDefaults completed_defaults(const GeneratorParts& parts) {
+  GenerationDefaults defaults = parts.defaults;
+  const Json& config = parts.members.at(0).network->config();
   const SpecialIds special = parts.tokenizer ? parts.tokenizer->special_ids() : SpecialIds();
   const auto complete = [&](std::optional<int32_t>& id, std::string_view key, std::optional<int32_t> last_resort) {
-    if (!id) id = optional_field<int32_t>(parts.members.at(0).network->config(), key);
+    if (!id) id = optional_field<int32_t>(config, key);
     if (!id) id = last_resort;
   };
+  if (!defaults.stated) defaults.eos_token_id = parse_generation_config(config).eos_token_id;
   complete(defaults.decoder_start_token_id, "decoder_start_token_id", std::nullopt);
   complete(defaults.bos_token_id, "bos_token_id", special.bos);
   complete(defaults.pad_token_id, "pad_token_id", special.pad);
@@ -38,7 +40,7 @@ struct Generator::State {
         tokenizer(std::move(parts.tokenizer)),
         limits(parts.limits.value_or(executor->context().device().is_cuda() ? BatchLimits() : cpu_limits)) {}
 
-  GenerateOptions defaults;
+  GenerationDefaults defaults;
   generation::Ensemble model;
   std::shared_ptr<Executor> executor;
   std::optional<Tokenizer> tokenizer;

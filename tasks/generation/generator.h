@@ -7,20 +7,13 @@
 #include <string>
 #include <vector>
 
-#include "weft/formats/json_fwd.h"
-#include "weft/formats/repository.h"
 #include "weft/formats/tokenizer/tokenizer.h"
 #include "weft/graph/executor.h"
-#include "weft/tasks/generation/options.h"
+#include "weft/tasks/generation/defaults.h"
 
 namespace weft {
 
 class Network;
-
-/// The defaults in a checkpoint's `generation_config.json`, or else in its `config.json`. A setting that changes
-/// results and is not implemented is an error.
-GenerateOptions read_generation_defaults(const Repository& repository);
-GenerateOptions parse_generation_config(const Json& config);
 
 /// How much a running batch takes on.
 struct BatchLimits {
@@ -39,7 +32,7 @@ struct GeneratorParts {
   std::shared_ptr<Executor> executor;
   DType dtype = f32;
   std::optional<Tokenizer> tokenizer;
-  GenerateOptions defaults;
+  GenerationDefaults defaults;
   std::optional<BatchLimits> limits;  ///< By default, what suits the device.
 };
 

@@ -20,7 +20,9 @@ Encoding PromptReader::read_text(const Prompt& prompt, size_t max_length) const 
 
 /// A source loses its end, but not the token that closes it.
 Encoding PromptReader::read_source(const Prompt& prompt, bool truncate) const {
-  const int64_t positions = model_.source().positions;
+  int64_t positions = model_.source().positions;
+  // T5 takes any length, and so is cut where transformers would cut it.
+  if (truncate && positions == INT32_MAX && tokenizer_) positions = tokenizer_->model_max_length().value_or(positions);
   Encoding source = read_text(prompt, truncate ? positions : 0);
   if (std::ssize(source.ids) <= positions) return source;
   require(truncate, "the prompt has {} tokens, but the model has {} positions; truncate would cut it",

@@ -179,13 +179,15 @@ int64_t Length::new_tokens(int64_t prompt, int64_t source) const {
          (counts_prompt ? prompt : 0);
 }
 
-Settings::Settings(const GenerateOptions& asked, const GenerateOptions& defaults, const Ensemble& model) {
+Settings::Settings(const GenerateOptions& asked, const GenerationDefaults& defaults, const Ensemble& model) {
   const Choices choices{asked, defaults};
   rules = choices.get(&Options::rules, SearchRules::transformers);
   choose_lengths(*this, choices);
   choose_tokens(*this, choices, model.target());
   choose_method(search, choices);
   choose_beams(*this, choices);
+  require(defaults.search_refusal.empty(), "{}", defaults.search_refusal);
+  require(!samples() || defaults.sampling_refusal.empty(), "{}: set do_sample to false", defaults.sampling_refusal);
 
   stop_strings = choices.get(&Options::stop_strings);
   require(std::ranges::none_of(stop_strings, &std::string::empty), "stop_strings holds an empty string");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "weft/ops/search/step.h"
+#include "weft/tasks/generation/defaults.h"
 #include "weft/tasks/generation/ensemble.h"
 
 namespace weft::generation {
@@ -18,7 +19,7 @@ struct Length {
 
 struct Settings {
   /// Throws if no prompt could be served with these options.
-  Settings(const GenerateOptions& asked, const GenerateOptions& defaults, const Ensemble& model);
+  Settings(const GenerateOptions& asked, const GenerationDefaults& defaults, const Ensemble& model);
 
   Length longest, shortest;
 

@@ -45,7 +45,7 @@ class Collator::Rules {
             "mlm_probability must be above 0 and at most 1");
     reading_ = {.max_length = options.max_length, .offsets = task == Task::token_classification};
     const Source& source = model_.loaded()->source();
-    if (const auto& modules = source.modules(); modules && task == Task::embedding) {
+    if (const auto& modules = source.modules(); modules && (task == Task::embedding || modules->is_cross_encoder)) {
       reading_ = {.max_length = options.max_length ? options.max_length : modules->max_seq_length.value_or(0),
                   .lower_case = modules->do_lower_case,
                   .prefix = modules->default_prompt};

@@ -39,7 +39,7 @@ inline NetworkInputs declare_inputs(Graph& graph, const Facts& facts, bool with_
 
 /// The tensors of `batch` that `graph` reads, with the target that `facts` may ask to be made from the source.
 inline Tensors feeds(const Graph& graph, const Facts& facts, Tensors batch) {
-  if (facts.shifted_source_start) {
+  if (facts.shifted_source_start && !batch.contains("target_ids")) {
     std::vector<int32_t> ids = batch.at("ids").values<int32_t>();
     auto start = ids.begin();
     for (const int32_t length : batch.at("lengths").values<int32_t>()) {

@@ -114,6 +114,9 @@ TEST(Loading, RefusesSettingsThatAreNotImplemented) {
   const std::vector<std::array<std::string, 3>> cases = {
       {"bert", R"({"position_embedding_type": "relative_key"})", "position_embedding_type is \"relative_key\""},
       {"bert", R"({"is_decoder": true})", "is_decoder is true"},
+      {"bert", R"({"is_causal": true})", "is_causal is true"},
+      {"llama", R"({"is_causal": false})", "is_causal is false"},
+      {"gpt2", R"({"is_causal": false})", "is_causal is false"},
       {"bert", R"({"hidden_act": "mish"})", "($hidden_act) is \"mish\", which is not implemented"},
       {"bert", R"({"hidden_size": 100, "num_attention_heads": 8})", "a width of 100 cannot be cut into 8 heads"},
       {"bert", R"({"num_hidden_layers": "two"})", "($num_hidden_layers): expected an integer"},
@@ -133,6 +136,23 @@ TEST(Loading, RefusesSettingsThatAreNotImplemented) {
     edited.config.merge_patch(parse_json(patch));
     EXPECT_THAT(edited.loading(), fails_with(message)) << patch;
   }
+}
+
+TEST(Loading, TakesTheOtherNameForTheNumberOfHeads) {
+  for (const auto& [name, key] : {std::pair("gpt2", "n_head"), std::pair("distilbert-token", "n_heads"),
+                                  std::pair("bart", "encoder_attention_heads")}) {
+    Edited edited(name);
+    edited.config["num_attention_heads"] = std::exchange(edited.config[key], 8);
+    EXPECT_LE(edited.error(), 1e-4) << name;
+  }
+}
+
+TEST(Loading, StoredSinusoidsOfFsmtReplaceTheComputedOnes) {
+  Edited fsmt("fsmt");
+  const Tensor table = Tensor::from(std::vector<float>(66 * 32, 0.5F), {66, 32});
+  fsmt.tensors["model.decoder.embed_positions.weight"] = table;
+  EXPECT_EQ(fsmt.load().weights().values().at("decoder.embed_positions.weight").values<float>(), table.values<float>());
+  EXPECT_GT(fsmt.error(), 1e-2);
 }
 
 TEST(Loading, SetsAsideHeadsThatAreNotAskedFor) {

@@ -23,7 +23,7 @@ def body_size(config: Any) -> int:
     with torch.device("meta"):
         model = transformers.AutoModel.from_config(config)
     left_out = ["pooler", "output_projection"]
-    if config.model_type in ("fsmt", "marian"):
+    if config.model_type == "marian":
         left_out.append("embed_positions")  # Sinusoids.
     return sum(tensor.numel() for name, tensor in model.named_parameters() if not any(x in name for x in left_out))
 

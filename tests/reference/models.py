@@ -244,7 +244,10 @@ def main() -> None:
         model = make(case)
         tensors = expectations(model, case.architecture)
         shutil.rmtree(folder, ignore_errors=True)
-        model.to(case.stored).save_pretrained(folder, save_original_format=case.original_names)
+        weights = model.to(case.stored).state_dict()
+        if model.config.model_type == "fsmt":  # Stored, its sinusoids would be rounded.
+            weights = {key: value for key, value in weights.items() if "embed_positions" not in key}
+        model.save_pretrained(folder, state_dict=weights, save_original_format=case.original_names)
         if case.definition:
             (folder / "definition.yaml").write_text(case.definition)
         save_file(tensors, folder / "expected.safetensors")

@@ -118,13 +118,17 @@ def generations() -> dict[str, Any]:
     return {"beams": beams[0, ids.shape[1] :].tolist(), "perplexity": model(ids, labels=ids).loss.exp().item()}
 
 
+def decoder_embedding() -> dict[str, Any]:
+    return {"bart_mean": SentenceTransformer(str(OUT / "bart")).encode(TEXTS[2]).tolist()}
+
+
 def main() -> None:
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
     shutil.rmtree(OUT, ignore_errors=True)
     expected = {"texts": TEXTS, "images": IMAGES} | embeddings() | classifications() | images()
     padded_batches()
-    expected |= generations()
+    expected |= generations() | decoder_embedding()
     (OUT / "expected.json").write_text(json.dumps(expected, default=lambda number: number.item()) + "\n")
 
 

@@ -125,7 +125,10 @@ def loss_of(model: Any, case: Case, batch: Rows) -> torch.Tensor:
 
 
 def save(model: Any, folder: Path) -> None:
-    model.save_pretrained(folder)
+    if model.config.model_type == "fsmt":  # Its sinusoids do not learn here.
+        model.save_pretrained(folder, state_dict={k: v for k, v in model.state_dict().items() if "positions" not in k})
+    else:
+        model.save_pretrained(folder)
     for name in ["README.md", "generation_config.json"]:
         (folder / name).unlink(missing_ok=True)
     if (config := folder / "adapter_config.json").exists():
@@ -139,7 +142,7 @@ def load(case: Case, folder: Path) -> Any:
     path = DATA / "models" / case.model
     architecture = transformers.AutoConfig.from_pretrained(path).architectures[0]
     model = getattr(transformers, architecture).from_pretrained(path, dtype=torch.float32)
-    if model.config.model_type == "fsmt":  # Loading leaves its sinusoids rounded to 16 bits, and lets them learn.
+    if model.config.model_type == "fsmt":  # Loading lets its sinusoids learn.
         for table in [model.model.encoder.embed_positions, model.model.decoder.embed_positions]:
             table.make_weight(*table.weight.shape, table.padding_idx)
     for name, parameter in model.named_parameters():

@@ -411,8 +411,9 @@ TEST(GenerationDefaults, ComeFromTheirOwnFileOrAnOldConfig) {
   EXPECT_EQ(read().num_beams, std::nullopt);
   EXPECT_EQ(read().early_stopping, EarlyStopping::never);
   EXPECT_EQ(read().eos_token_id, (Ids{2, 3}));
-  folder.write("generation_config.json", R"({"typical_p": 0.5})");
-  EXPECT_THAT(read, fails_with("generation_config.json", "typical_p is 0.5"));
+  folder.write("generation_config.json", R"({"top_k": -1, "forced_decoder_ids": []})");
+  EXPECT_EQ(read().top_k, 0);
+  EXPECT_EQ(read().search_refusal, "");
   folder.write("generation_config.json", R"({"num_beams": "4"})");
   EXPECT_THAT(read, fails_with("generation_config.json", "num_beams", "an integer"));
 }

@@ -154,6 +154,54 @@ TEST_P(Tasks, CrossEncoderScoresEachTextInOrder) {
   EXPECT_THAT(scores, is_near(expected("ranker")));
 }
 
+TEST_P(Tasks, CrossEncoderHasItsOwnPromptAndLimit) {
+  std::filesystem::copy(tiny("ranker"), scratch.path());
+  scratch.write("modules.json", R"([{"type": "sentence_transformers.models.Transformer", "path": ""}])");
+  scratch.write("config_sentence_transformers.json",
+                R"({"model_type": "CrossEncoder", "prompts": {"q": "the "}, "default_prompt_name": "q"})");
+  EXPECT_NEAR(load(scratch.path()).rerank("cat", texts)[2].score, expected("ranker")[2].get<float>(), 2e-5);
+  scratch.write("sentence_bert_config.json", R"({"max_seq_length": 10})");
+  EXPECT_EQ(load(scratch.path()).rerank("cat", texts).back().tokens, 10);
+}
+
+TEST_P(Tasks, BartEmbedsWithItsDecoderAsSentenceTransformersDoes) {
+  for (const std::string architecture : {"BartForConditionalGeneration", "BartModel"})
+    EXPECT_THAT(load("bart", {.architecture = architecture}).embed({texts[2]}).values<float>(),
+                is_near(expected("bart_mean")));
+}
+
+TEST_P(Tasks, HeadThatNoDefinitionHasIsNamed) {
+  std::string log;
+  const Model model = load(edited("gpt2", "config.json", {{"architectures", {"GPT2ForSequenceClassification"}}}),
+                           {.log = [&](LogLevel, std::string_view message) { log = message; }});
+  EXPECT_THAT([&] { model.classify({"hi"}); }, fails_with("GPT2ForSequenceClassification is not implemented"));
+  EXPECT_THAT([&] { model.rerank("a", {"b"}); }, fails_with("GPT2ForSequenceClassification is not implemented"));
+  const Tensor ids = Tensor::from(std::vector{5, 6}, {1, 2});
+  EXPECT_TRUE(model.forward({{"input_ids", ids}}).contains("last_hidden_state"));
+  EXPECT_THAT(log, HasSubstr("without the head of a GPT2ForSequenceClassification"));
+  EXPECT_THAT([&] { model.forward({{"input_ids", ids}, {"token_type_ids", ids}}); }, fails_with("token_type_ids"));
+}
+
+TEST_P(Tasks, LackingGenerationSettingFailsOnlyWhatItWouldChange) {
+  const Model typical = load(edited("gpt2", "generation_config.json", {{"do_sample", true}, {"typical_p", 0.5}}));
+  EXPECT_THAT([&] { typical.generate({"hi"}); }, fails_with("typical_p is 0.5"));
+  EXPECT_EQ(typical.generate({"hi"}, {.max_new_tokens = 2, .do_sample = false})[0].ids.size(), 2);
+  const Model guided = load(edited("gpt2", "generation_config.json", {{"guidance_scale", 2}}));
+  EXPECT_THAT([&] { guided.generate({"hi"}); }, fails_with("guidance_scale is 2"));
+  EXPECT_EQ(guided.score({"hi"})[0].logprob, load("gpt2").score({"hi"})[0].logprob);
+}
+
+TEST_P(Tasks, DefinitionAndWeightsAloneGenerateUpToTheirEos) {
+  std::filesystem::copy(tiny("gpt2/model.safetensors"), scratch.path());
+  const Prompts prompts{{.ids = {{2, 20, 3}}}};
+  const int32_t first = load("gpt2").generate(prompts, {.max_new_tokens = 1})[0].ids.at(0);
+  scratch.write("definition.yaml",
+                fmt::format("extends: gpt2\nconfig: {{n_embd: 8, n_layer: 2, n_head: 2, n_positions: 64, "
+                            "vocab_size: {}, eos_token_id: {}}}",
+                            load("gpt2").facts().vocabulary_size, first));
+  EXPECT_EQ(load(scratch.path()).generate(prompts)[0].ids, std::vector{first});
+}
+
 TEST_P(Tasks, ImagesAreClassifiedAndEmbedded) {
   const Model model = load("vit");
   std::vector<float> logits;

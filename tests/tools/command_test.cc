@@ -33,6 +33,8 @@ TEST_F(Command, WrongUsageIsOneLineAndStatusTwo) {
   expect_refusal("weft embed $M/bert hi --max-length 1x", 2, "--max-length: expected a whole number");
   expect_refusal("weft embed $M/bert hi --memory-limit 4", 2, "MiB");
   expect_refusal("weft generate $M/gpt2 hi --temperature nan", 2, "--temperature");
+  expect_refusal("weft generate $M/gpt2 hi --top-p 2", 2, "top_p must be at most 1");
+  expect_refusal("weft generate $M/gpt2 hi --do-sample False", 2, "write --do-sample=false");
   expect_refusal("weft inspect $M/bert extra", 2, "'extra'");
   expect_refusal("weft bench bert-644", 2, "did you mean 'bert-64'");
   expect_refusal("weft bench bert-1 --batch 2", 2, "sizes of its own");
@@ -43,6 +45,8 @@ TEST_F(Command, FailureIsOneLineAndStatusOne) {
   expect_refusal("weft embed $M/bert --input nothing.txt", 1, "nothing.txt");
   expect_refusal("weft embed $M/bert hi --device cuda", 1, "cuda");
   expect_refusal("weft classify $M/bert hi", 1, "no classifier");
+  expect_refusal("weft generate $M/bert hi --top-p 2", 1, "does not predict");
+  expect_refusal("weft embed https://example.org/a/b hi", 1, "by its id");
   expect_refusal("weft classify $M/vit cat.png", 1, "cat.png");
   expect_refusal("weft embed $M/bert hi >/dev/full", 1, "standard output");
   expect_refusal("cp -r $M/bert cut; truncate -s 5000 cut/model.safetensors; weft embed cut hi", 1,
@@ -141,6 +145,26 @@ TEST_F(Command, BadRecordKeepsItsLineAndTheRestGoOn) {
   EXPECT_THAT(run("weft embed $M/bert --input in.jsonl").lines(), ElementsAre("", "", HasSubstr(" ")));
 }
 
+TEST_F(Command, NoPartOfARecordIsDroppedInSilence) {
+  const auto log = [&](const char* record, const char* command) {
+    return run(fmt::format("echo '{}' | weft {} --input -", record, command)).log;
+  };
+  EXPECT_THAT(log(R"({"prompt": "hi"})", "generate $M/gpt2"), HasSubstr("error: standard input:1"));
+  EXPECT_THAT(log(R"({"ids": [2, 3], "text_pair": "hi"})", "classify $M/classifier"),
+              HasSubstr("cannot take a text_pair"));
+  EXPECT_THAT(log(R"({"ids": [2, 3]})", "rerank $M/ranker query"), HasSubstr("no query or prompt"));
+}
+
+TEST_F(Command, PositionsThatSkipATokenCannotGenerate) {
+  scratch.write("skips.yaml", "extends: gpt2\ndefaults: {positions: {offset: 1, skip: 0}}");
+  expect_refusal("weft generate $M/gpt2 hi --definition skips.yaml", 1, "'skip' needs whole sequences");
+}
+
+TEST_F(Command, InspectTakesADefinitionAlone) {
+  scratch.write("small.yaml", "extends: gpt2\nconfig: {n_embd: 12, n_layer: 1, vocab_size: 5}");
+  EXPECT_THAT(run("weft inspect small.yaml").out, HasSubstr("wte.weight"));
+}
+
 TEST_F(Command, AnswersALineBeforeTheNextArrives) {
   const Finished talk = run(R"(coproc weft tokenize $M/bert --input -
     for text in hi cat; do echo $text >&${COPROC[1]}; read -t 20 ids <&${COPROC[0]}; echo $ids; done)");
@@ -164,6 +188,21 @@ TEST_F(Command, ForwardWritesTensorsAndKeepsAnExistingFile) {
               is_near(reference.mapped().values<float>()));
   expect_refusal(forward, 1, "--overwrite");
   EXPECT_EQ(run(forward + " --overwrite").status, 0);
+}
+
+TEST_F(Command, ForwardNeverWritesOverTheWeights) {
+  write_safetensors(scratch.path() / "ids", {{"input_ids", Tensor::from(std::vector{5, 6}, {1, 2})}});
+  expect_refusal("cp -r $M/gpt2 own; weft forward own --inputs ids --outputs own/model.safetensors --overwrite", 1,
+                 "never written over");
+  EXPECT_EQ(run("cmp {own,$M/gpt2}/model.safetensors").status, 0);
+}
+
+TEST_F(Command, SourceOfT5IsCutAtItsTokenizersLimit) {
+  const std::string copy =
+      fmt::format("cp -r {} t5; cp $M/gpt2/tokenizer* t5; ", std::filesystem::absolute("tests/data/models/t5"));
+  const Finished cut =
+      run(copy + R"sh(weft generate t5 "$(printf 'cat %.0s' {1..600})" --max-new-tokens 1 --truncate --json)sh");
+  EXPECT_TRUE(cut.json().contains("truncated")) << cut.log;
 }
 
 TEST_F(Command, JobGivesWhatItsCommandLineDoes) {
