@@ -5,6 +5,7 @@
 
 #include "weft/runtime/fair_mutex.h"
 #include "weft/runtime/require.h"
+#include "weft/runtime/small_copy.h"
 #include "weft/runtime/uploader.h"
 
 namespace weft {
@@ -82,6 +83,8 @@ void Context::copy(const TensorView& from, const TensorView& to) const {
     convert(from, to, &pool());
   } else if (from.device == to.device) {
     cuda::convert(from, to, *this);
+  } else if (cuda::copy_small(from, to, *this)) {
+    return;
   } else if (from.device.is_cuda()) {
     require(from.contiguous() && to.contiguous() && from.dtype == to.dtype,
             "copy: tensors that go from the GPU to the host must be contiguous and of one type");

@@ -1,4 +1,4 @@
-// Copies between device tensors of any strides and types. A thread owns one element, or 16 bytes where it can.
+// Copies between device tensors of any strides and types. A thread owns one element, or a short run where it can.
 #include "weft/runtime/error.h"
 #include "weft/runtime/launch.cuh"
 
@@ -39,10 +39,16 @@ struct Axes {
   }
 };
 
-template <class From, class To>
-struct CopyElement {
-  const From* from;
-  To* to;
+template <class T, int Size>
+struct alignas(Size * sizeof(T)) Run {
+  T elements[Size];
+};
+
+/// `axes` count in runs of `Size` elements.
+template <class From, class To, int Size>
+struct CopyRun {
+  const void* from;
+  void* to;
   Axes axes;
 
   __device__ void operator()(int64_t index) const {
@@ -57,37 +63,12 @@ struct CopyElement {
       source += inner * axes.from[axis], target += inner * axes.to[axis];
       index = outer;
     }
-    if constexpr (std::is_same_v<From, To>) {
-      to[target] = from[source];
-    } else if constexpr (std::is_integral_v<From> && std::is_integral_v<To>) {
-      to[target] = static_cast<To>(from[source]);
-    } else {
-      to[target] = static_cast<To>(static_cast<float>(from[source]));
-    }
-  }
-};
-
-template <class From, class To>
-void copy_elements(const Context& context, const void* from, void* to, const Axes& axes, int64_t count) {
-  launch_each(context, count, CopyElement<From, To>{static_cast<const From*>(from), static_cast<To*>(to), axes});
-}
-
-/// Four adjacent floats of a tensor that has no gaps.
-template <class From, class To>
-struct ConvertFour {
-  template <class T>
-  struct alignas(4 * sizeof(T)) Four {
-    T elements[4];
-  };
-
-  const void* from;
-  void* to;
-
-  __device__ void operator()(int64_t index) const {
-    const Four<From> source = static_cast<const Four<From>*>(from)[index];
-    Four<To> target;
-    for (int i = 0; i < 4; ++i) target.elements[i] = static_cast<To>(static_cast<float>(source.elements[i]));
-    static_cast<Four<To>*>(to)[index] = target;
+    const Run<From, Size> run = static_cast<const Run<From, Size>*>(from)[source];
+    Run<To, Size> converted;
+    for (int i = 0; i < Size; ++i)
+      converted.elements[i] =
+          static_cast<To>(static_cast<std::conditional_t<std::is_same_v<From, To>, To, float>>(run.elements[i]));
+    static_cast<Run<To, Size>*>(to)[target] = converted;
   }
 };
 
@@ -103,20 +84,16 @@ void visit_type(DType dtype, const Visitor& visitor) {
 
 void convert(const TensorView& from, const TensorView& to, const Context& context) {
   Axes axes(from, to);
-  const int64_t count = from.elements(), per_chunk = sizeof(uint4) / size_of(from.dtype);
-  const bool aligned =
-      (reinterpret_cast<uintptr_t>(from.data) | reinterpret_cast<uintptr_t>(to.data)) % sizeof(uint4) == 0;
-  if (from.dtype == to.dtype && aligned && axes.group(per_chunk))
-    return copy_elements<uint4, uint4>(context, from.data, to.data, axes, count / per_chunk);
-  if (is_float(from.dtype) && is_float(to.dtype) && from.dtype != DType::f64 && to.dtype != DType::f64 && aligned &&
-      axes.rank == 1 && axes.group(4))
-    return visit_float(from.dtype, [&]<class From>(From) {
-      visit_float(to.dtype, [&]<class To>(To) {
-        launch_each(context, count / 4, ConvertFour<From, To>{from.data, to.data});
-      });
-    });
+  constexpr int run = 8;
+  const auto is_aligned = [](const TensorView& view) {
+    return reinterpret_cast<uintptr_t>(view.data) % (run * size_of(view.dtype)) == 0;
+  };
+  const bool in_runs = is_aligned(from) && is_aligned(to) && axes.group(run);
   visit_type(from.dtype, [&]<class From>(From) {
-    visit_type(to.dtype, [&]<class To>(To) { copy_elements<From, To>(context, from.data, to.data, axes, count); });
+    visit_type(to.dtype, [&]<class To>(To) {
+      if (in_runs) return launch_each(context, from.elements() / run, CopyRun<From, To, run>{from.data, to.data, axes});
+      launch_each(context, from.elements(), CopyRun<From, To, 1>{from.data, to.data, axes});
+    });
   });
 }
 

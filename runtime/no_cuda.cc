@@ -1,6 +1,7 @@
 // Stands in for the CUDA runtime in a build without it.
 #include "weft/runtime/cuda.h"
 #include "weft/runtime/error.h"
+#include "weft/runtime/small_copy.h"
 
 namespace weft::cuda {
 namespace {
@@ -26,6 +27,7 @@ std::shared_ptr<const Blas> make_blas() { refuse(); }
 std::shared_ptr<cudnnContext> make_cudnn(Stream) { refuse(); }
 
 void convert(const TensorView&, const TensorView&, const Context&) { refuse(); }
+bool copy_small(const TensorView&, const TensorView&, const Context&) { refuse(); }
 void copy(void*, const void*, size_t, Stream) { refuse(); }
 void fill(void*, std::byte, size_t, Stream) { refuse(); }
 void record(Event, Stream) { refuse(); }
