@@ -3,8 +3,12 @@
 // A block owns one head of one list of keys, with the queries that share it: the heads of a group, or the beams of a
 // source. Eight of those at a time are the rows of its tensor core products. Each warp takes every so-many-th run of 16
 // keys straight into registers, the first of them before the queries exist, and keeps a softmax of its own.
-// The warps are merged at the end. A head is padded with zeros to `Head` elements.
+// The warps are merged at the end. On Hopper, the blocks of a cluster share out a long list, and are merged in turn.
+// A head is padded with zeros to `Head` elements.
 #pragma once
+
+#include <cooperative_groups.h>
+#include <bit>
 
 #include "weft/ops/attention/key_lists.cuh"
 #include "weft/ops/cuda/reduce.cuh"
@@ -96,25 +100,55 @@ struct Partial {
   float out[Head + 3];
 };
 
+struct Merged {
+  float peak = -1e30f, mass = 0, sum = 0;
+};
+
+/// One column over the `count` Partials that `part(i)` gives.
+template <class Part>
+__device__ Merged merge(int count, int column, const Part& part) {
+  float peaks[most_warps], masses[most_warps], sums[most_warps];
+  Merged merged;
+  WEFT_UNROLL
+  for (int i = 0; i < most_warps; ++i) {
+    const auto& partial = part(min(i, count - 1));
+    peaks[i] = partial.peak, masses[i] = partial.mass, sums[i] = partial.out[column];
+    merged.peak = fmaxf(merged.peak, peaks[i]);
+  }
+  WEFT_UNROLL
+  for (int i = 0; i < most_warps; ++i) {
+    const float share = i < count ? DeviceMath::exp2(peaks[i] - merged.peak) : 0;
+    merged.mass += share * masses[i], merged.sum += share * sums[i];
+  }
+  return merged;
+}
+
 template <int Head>
 constexpr int runs_per_warp = Head == 64 ? 2 : 1;
 template <int Head>
 constexpr int warps_per_processor = Head == 64 ? 12 : 8;  // What the registers allow.
 
 template <class T, int Head, class Source>
-__global__ void __launch_bounds__(warps_per_processor<Head>* warp_size) attend_few(const Source a, bool settled) {
+__global__ void __launch_bounds__(warps_per_processor<Head>* warp_size)
+    attend_few(const Source a, bool settled, int cluster) {
 #if WEFT_HAS_TENSOR_CORES
   constexpr int runs = runs_per_warp<Head>;
   extern __shared__ float few_queries_memory[];
-  auto* partials = reinterpret_cast<Partial<Head>*>(few_queries_memory);  // By query, then by warp.
+  auto* block_partials = reinterpret_cast<Partial<Head>*>(few_queries_memory);  // By query.
+  auto* partials = block_partials + most_queries;                               // By query, then by warp.
   const int warp = threadIdx.x / warp_size, warps = blockDim.x / warp_size, round_keys = runs * warps * run_keys;
   const int unit = blockIdx.y + blockIdx.z * gridDim.y, size = a.heads.size;
-  const int first_head = blockIdx.x * (Source::has_own_key ? a.heads.group : 1), key_column = a.key_column(first_head);
+  const int rank = blockIdx.x % cluster, first_head = blockIdx.x / cluster * (Source::has_own_key ? a.heads.group : 1),
+            key_column = a.key_column(first_head);
   release_next_kernel();
   if (!settled || unit >= a.units()) await_inputs();
   if (unit >= a.units()) return;
 
   const KeyList<T> list = a.keys_of(unit);
+  const int key_count = list.count + Source::has_own_key, first_round = rank * round_keys,
+            round_step = cluster * round_keys;
+  const int blocks = min(cluster, (key_count + round_keys - 1) / round_keys);
+  if (rank > 0 && rank >= blocks) return;  // The first block waits for the kernel ahead on behalf of all.
   const auto first_key = [&](int round, int r) { return round + (r * warps + warp) * run_keys; };
   Run<T, Head> held[runs];
   const auto load_round = [&](int round) {
@@ -129,11 +163,12 @@ __global__ void __launch_bounds__(warps_per_processor<Head>* warp_size) attend_f
       held[r].load(list.keys, list.values, key_column, size,
                    [&](int key) { return __shfl_sync(all_lanes, rows[r], key); });
     // The next round is on its way to L2 meanwhile.
-    for (int key = round + round_keys + threadIdx.x; key < min(list.count, round + 2 * round_keys); key += blockDim.x)
+    for (int key = round + round_step + threadIdx.x; key < min(list.count, round + round_step + round_keys);
+         key += blockDim.x)
       for (int row = list.row_of(key), column = key_column; column < key_column + size; column += 64)
         prefetch(list.keys[row] + column), prefetch(list.values[row] + column);
   };
-  load_round(0);
+  load_round(first_round);
   int slot = 0;
   if constexpr (Source::has_own_key) slot = a.places[unit].slot;
   await_inputs();
@@ -146,7 +181,6 @@ __global__ void __launch_bounds__(warps_per_processor<Head>* warp_size) attend_f
           own_value = carries ? P::load(a.values[unit] + carried_column) : P{};
 
   const QueryGroup group = a.queries_of(unit, first_head, list.count);
-  const int key_count = list.count + Source::has_own_key;
   for (int first_query = 0; first_query < group.count; first_query += most_queries) {
     const int queries = min(most_queries, group.count - first_query), own = first_query + min(across(), queries - 1);
     const int head = group.head + own * group.head_step;
@@ -154,8 +188,8 @@ __global__ void __launch_bounds__(warps_per_processor<Head>* warp_size) attend_f
     query.load(a.queries[group.row + own * group.row_step] + a.query_column(head), size);
 
     float peak = -1e30f, mass = 0, out[Head / 8][2] = {};
-    for (int round = 0; round < key_count; round += round_keys) {
-      if (round > 0 || first_query > 0) load_round(round);
+    for (int round = first_round; round < key_count; round += round_step) {
+      if (round > first_round || first_query > 0) load_round(round);
       if constexpr (Source::has_own_key) {
         WEFT_UNROLL
         for (int r = 0; r < runs; ++r)
@@ -205,26 +239,36 @@ __global__ void __launch_bounds__(warps_per_processor<Head>* warp_size) attend_f
         partial.out[j / 16 * 64 + 16 * along() + j % 16] = out[j / 16 * 8 + j % 8][j % 16 / 8];
     }
     __syncthreads();
-    for (int i = threadIdx.x; i < queries * Head; i += blockDim.x) {
-      const Partial<Head>* parts = partials + i / Head * warps;
-      const int index = first_query + i / Head, column = i % Head;
-      float top = -1e30f, total = 0, sum = 0;
-      WEFT_UNROLL
-      for (int w = 0; w < most_warps; ++w) top = fmaxf(top, parts[min(w, warps - 1)].peak);
-      WEFT_UNROLL
-      for (int w = 0; w < most_warps; ++w) {
-        const Partial<Head>& part = parts[min(w, warps - 1)];
-        const float share = w < warps ? DeviceMath::exp2(part.peak - top) : 0;
-        total += share * part.mass, sum += share * part.out[column];
-      }
-      const int row = group.row + index * group.row_step, out_head = group.head + index * group.head_step;
+    const auto write = [&](int query, int column, const Merged& merged) {
+      const int row = group.row + (first_query + query) * group.row_step,
+                out_head = group.head + (first_query + query) * group.head_step;
       if (column < size)
-        a.out[row][a.query_column(out_head) + column] = static_cast<T>(total == 0 ? 0 : __fdividef(sum, total));
+        a.out[row][a.query_column(out_head) + column] =
+            static_cast<T>(merged.mass == 0 ? 0 : __fdividef(merged.sum, merged.mass));
       if constexpr (!Source::has_own_key)
-        if (column == 0) a.log_masses[a.softmax_index(row, out_head)] = log_mass(top * (1 / log2_e), total);
+        if (column == 0)
+          a.log_masses[a.softmax_index(row, out_head)] = log_mass(merged.peak * (1 / log2_e), merged.mass);
+    };
+    for (int i = threadIdx.x; i < queries * Head; i += blockDim.x) {
+      const Merged merged = merge(
+          warps, i % Head, [&](int w) -> auto& { return partials[i / Head * warps + w]; });
+      Partial<Head>& partial = block_partials[i / Head];
+      if (blocks <= 1) write(i / Head, i % Head, merged);
+      partial.out[i % Head] = merged.sum;
+      if (i % Head == 0) partial.peak = merged.peak, partial.mass = merged.mass;
     }
+#if __CUDA_ARCH__ == 900
+    if (blocks <= 1) continue;
+    const auto all = cooperative_groups::this_cluster();
+    all.sync();
+    for (int i = threadIdx.x; rank == 0 && i < queries * Head; i += blockDim.x)
+      write(i / Head, i % Head,
+            merge(
+                blocks,
+                i % Head, [&](int block) -> auto& { return *all.map_shared_rank(block_partials + i / Head, block); }));
+    all.sync();  // The others' shared memory has been read.
+#endif
   }
-
 #endif
 }
 
@@ -239,9 +283,12 @@ void attend(const Source& source, bool settled, const Context& context) {
   const int64_t units = source.units();
   const unsigned warps =
       std::clamp<int64_t>(context.gpu().processors * warps_per_processor<Head> / (heads * units), 1, most_warps);
-  const dim3 blocks(heads, std::min(units, most_blocks_along_y), ceil_div(units, most_blocks_along_y));
+  const int64_t idle_share = capability(context) == 90 ? context.gpu().processors / (heads * units) : 0;
+  const unsigned cluster = std::bit_floor<unsigned>(std::clamp<int64_t>(idle_share, 1, most_warps));
+  const dim3 blocks(heads * cluster, std::min(units, most_blocks_along_y), ceil_div(units, most_blocks_along_y));
   launch(context, attend_few<T, Head, Source>,
-         {blocks, warps * warp_size, most_queries * warps * sizeof(Partial<Head>)}, source, settled);
+         {blocks, warps * warp_size, most_queries * (warps + 1) * sizeof(Partial<Head>), cluster}, source, settled,
+         cluster);
 }
 
 }  // namespace weft::cuda::few_queries

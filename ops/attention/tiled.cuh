@@ -50,7 +50,8 @@ __global__ void __launch_bounds__(threads, Head <= 64 ? 5 : 2) attend_tiles(cons
   auto& shared = *reinterpret_cast<ForwardShared<Head>*>(shared_memory);
   begin_kernel();
   const int head = blockIdx.x % a.heads.count;
-  const Tiling::Tile tile = a.query_tiling.tile(blockIdx.x / a.heads.count, height);
+  // The last tiles go first: they see the most keys, and their rows are the likeliest to be in L2.
+  const Tiling::Tile tile = a.query_tiling.tile((gridDim.x - 1 - blockIdx.x) / a.heads.count, height);
   const int top = tile.rows.begin, rows = tile.rows.size();
   if (rows <= 0) return;
   const Pairing pairing = a.pairing(tile.sequence);

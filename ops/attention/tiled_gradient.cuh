@@ -23,7 +23,9 @@ __global__ void __launch_bounds__(threads, Head <= 64 ? 3 : 2) find_tile_gradien
   begin_kernel();
   const int heads_met = OwnsKeys ? a.heads.group : 1, own_heads = a.heads.count / heads_met;
   const int first_head = blockIdx.x % own_heads * heads_met;
-  const Tiling::Tile tile = (OwnsKeys ? a.key_tiling : a.query_tiling).tile(blockIdx.x / own_heads, height);
+  // The tiles with the most to do go first.
+  const Tiling::Tile tile = OwnsKeys ? a.key_tiling.tile(blockIdx.x / own_heads, height)
+                                     : a.query_tiling.tile((gridDim.x - 1 - blockIdx.x) / own_heads, height);
   const int top = tile.rows.begin, rows = tile.rows.size();
   if (rows <= 0) return;
   const Pairing pairing = a.pairing(tile.sequence);

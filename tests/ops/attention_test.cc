@@ -112,7 +112,7 @@ TEST_P(OpTest, FewQueriesAttendToSpansOfKeysThatLieAnywhere) {
 }
 
 TEST_P(OpTest, CachedAttentionReadsThroughTheTableAndWritesItsOwnSlot) {
-  constexpr int slots = 420, listed = 400;
+  constexpr int slots = 2420, listed = 2400;
   for (const Setting s :
        {Setting{4, 2, 64}, {3, 3, 26, false, true}, {2, 1, 264}, {10, 1, 24, false, true}, {2, 2, 128}})
     check([&](Trial& t) {
@@ -124,7 +124,7 @@ TEST_P(OpTest, CachedAttentionReadsThroughTheTableAndWritesItsOwnSlot) {
                   everywhere = t.integers(all, {slots});
       const Given table = t.integers(shuffled, {listed}), bias = t.parameter({2 * reach + 1, s.heads}, 1, f32);
       const Dim rows = t.sized("rows", 3);
-      const Given places = t.integers({0, listed, 410, 40, 0, 405, 11, 128, 419}, {rows, 3});
+      const Given places = t.integers({0, listed, 2410, 40, 0, 2405, 11, 256, 2419}, {rows, 3});
       const Given q = t.input({rows, s.heads * s.size}), k = t.input({rows, width}), v = t.input({rows, width});
 
       const auto cache = [&](const char* name) { return t.graph.state(name, t.dtype, {slots, width}); };
