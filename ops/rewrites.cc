@@ -9,6 +9,7 @@
 #include "weft/ops/indexing/op.h"
 #include "weft/ops/layout/cast.h"
 #include "weft/ops/loss/op.h"
+#include "weft/ops/matmul/activation_matmul.h"
 #include "weft/ops/matmul/fused.h"
 #include "weft/ops/norm/op.h"
 #include "weft/ops/ops.h"
@@ -209,6 +210,7 @@ void fuse_before_gradients(Graph& graph) {
 void fuse(Graph& graph) {
   fuse_before_gradients(graph);
   rewrite(graph, {fuse_activation, fuse_residual, fuse_widening});
+  rewrite(graph, {fuse_activation_in_training});
   rewrite(graph, {fuse_elementwise, fuse_sum_into_norm});
   rewrite(graph, {fuse_gate});
   rewrite(graph, {fuse_norm_into_matmul});

@@ -19,8 +19,9 @@ struct TileSlice {
   template <int Height>
   __device__ TileSlice(const Tile<Height>& tile, int row, int step) {
     constexpr uint64_t eight_rows_apart = uint64_t{sizeof(Tile<8>) / pack_bytes} << 32, shuffled = uint64_t{1} << 62;
-    const uint32_t start = (shared_address(&tile) & 0x3ffff) / pack_bytes;  // Without the block's rank.
-    bits = shuffled | eight_rows_apart | (start + row * 8 + step * 2);
+    const uint32_t start = (shared_address(&tile) & 0x3ffff) / pack_bytes;                  // Without the block's rank.
+    constexpr uint64_t next_columns_apart = uint64_t{sizeof(Tile<64>) / pack_bytes} << 16;  // Read if transposed.
+    bits = shuffled | next_columns_apart | eight_rows_apart | (start + row * 8 + step * 2);
   }
 };
 
@@ -77,16 +78,18 @@ __device__ void start_product(float (&sums)[Count], const uint32_t (&left)[4], T
 #undef WEFT_INPUTS
 }
 
-/// Starts a product of two factors in shared memory.
-template <class T, int Count>
+/// Starts a product of two factors in shared memory. A `Transposed` one goes on 64 rows further down for each
+/// 64 columns.
+template <class T, bool Transposed = false, int Count>
 __device__ void start_product(float (&sums)[Count], TileSlice left, TileSlice right) {
   static_assert(Count == 32 || Count == 64 || Count == 96);
-#define WEFT_REST ", 1, 1, 1, 0, 0;"
-#define WEFT_INPUTS "l"(left.bits), "l"(right.bits)
-  WEFT_PRODUCT(64, WEFT_TO_29 ",%30,%31}, %32, %33", WEFT_32(0));
-  WEFT_PRODUCT(128, WEFT_TO_59 ",%60,%61,%62,%63}, %64, %65", WEFT_32(0), WEFT_32(32));
-  WEFT_PRODUCT(192, WEFT_TO_59 WEFT_TEN(6) WEFT_TEN(7) WEFT_TEN(8) ",%90,%91,%92,%93,%94,%95}, %96, %97", WEFT_32(0),
-               WEFT_32(32), WEFT_32(64));
+#define WEFT_REST ";"
+#define WEFT_INPUTS "l"(left.bits), "l"(right.bits), "n"(int{Transposed})
+  WEFT_PRODUCT(64, WEFT_TO_29 ",%30,%31}, %32, %33, 1, 1, 1, 0, %34", WEFT_32(0));
+  WEFT_PRODUCT(128, WEFT_TO_59 ",%60,%61,%62,%63}, %64, %65, 1, 1, 1, 0, %66", WEFT_32(0), WEFT_32(32));
+  WEFT_PRODUCT(192,
+               WEFT_TO_59 WEFT_TEN(6) WEFT_TEN(7) WEFT_TEN(8) ",%90,%91,%92,%93,%94,%95}, %96, %97, 1, 1, 1, 0, %98",
+               WEFT_32(0), WEFT_32(32), WEFT_32(64));
 #undef WEFT_REST
 #undef WEFT_INPUTS
 }

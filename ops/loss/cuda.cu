@@ -8,7 +8,7 @@ namespace weft {
 namespace cuda {
 namespace {
 
-constexpr int most_threads = 1024, packs_per_thread = 4;
+constexpr int most_threads = 512, packs_per_thread = 4;
 
 /// Calls `body(column, pack)` for this thread's packs of a row, and then for its elements beyond the last whole one.
 template <class P, class T, class Body>
@@ -27,7 +27,7 @@ __device__ void for_each_pack(const T* row, int width, const Body& body) {
 }
 
 template <class P, class T = typename P::Element>
-__global__ void __launch_bounds__(most_threads) find_losses(const LossRows<T> a) {
+__global__ void __launch_bounds__(most_threads, 2) find_losses(const LossRows<T> a) {
   begin_kernel();
   const int64_t row = blockIdx.x;
   const float labelled = a.logit_of_label(row), weight = a.weights[row];

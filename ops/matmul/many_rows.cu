@@ -5,31 +5,12 @@ namespace weft::cuda {
 namespace many_rows {
 namespace {
 
-template <class Memory>
-int64_t tiles_across(const TensorView& out) {
-  return round_up(ceil_div(out.width(), Memory::width), cluster);
-}
-
-template <class Memory>
-int64_t count_tiles(const TensorView& out) {
-  return tiles_across<Memory>(out) * ceil_div(out.rows(), Memory::height);
-}
-
 template <class T, class Memory>
 void run(const Operands& operands, Ending ending) {
-  const auto& in = operands.inputs;
-  const TensorView &x = in[Matmul::x], &out = operands.outputs[0];
-  const int across = tiles_across<Memory>(out), tiles = count_tiles<Memory>(out);
-  const unsigned blocks = std::min(tiles, operands.context.gpu().processors / cluster * cluster);
-  launch(operands.context,
-         ending == Ending::plain      ? multiply<T, Memory, Ending::plain>
-         : ending == Ending::residual ? multiply<T, Memory, Ending::residual>
-                                      : multiply<T, Memory, Ending::gelu>,
-         {blocks, threads, sizeof(Memory), cluster},
-         Arguments<T>{tile_map(x, Memory::height / cluster), tile_map(in[Matmul::weight], Memory::width),
-                      tile_map(ending == Ending::residual ? in[Matmul::residual] : out, Memory::height),
-                      tile_map(out, Memory::height), static_cast<const T*>(in[Matmul::bias].data), int(out.width()),
-                      int(ceil_div(x.width(), tile_columns)), across, tiles, operands.settled[Matmul::weight]});
+  start<T, Memory>(ending == Ending::plain      ? multiply<T, Memory, Ending::plain>
+                   : ending == Ending::residual ? multiply<T, Memory, Ending::residual>
+                                                : multiply<T, Memory, Ending::gelu>,
+                   operands, ending == Ending::residual ? operands.inputs[Matmul::residual] : operands.outputs[0]);
 }
 
 struct Candidate {

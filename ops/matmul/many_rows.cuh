@@ -22,11 +22,25 @@ struct Arguments {
   bool settled;
 };
 
-enum class Ending { plain, residual, gelu };
+/// The last four are those of ActivationMatmul. `residual` then stands for its second output, or for its input `z`.
+enum class Ending { plain, residual, gelu, gelu_and_z, tanh_gelu_and_z, gelu_slope, tanh_gelu_slope };
 
-template <int Height, int Width>
+template <Ending End>
+struct Does {
+  static constexpr bool keep_z = End == Ending::gelu_and_z || End == Ending::tanh_gelu_and_z;
+  static constexpr bool take_slope = End == Ending::gelu_slope || End == Ending::tanh_gelu_slope;
+  static constexpr bool read_residual = End == Ending::residual || take_slope;
+  static constexpr Activation activation = End <= Ending::residual ? Activation::none
+                                           : End == Ending::tanh_gelu_and_z || End == Ending::tanh_gelu_slope
+                                               ? Activation::gelu_tanh
+                                               : Activation::gelu;
+};
+
+/// A `ColumnMajor` weight lies in its stage as one square after another.
+template <int Height, int Width, bool ColumnMajor = false>
 struct Shared {
   static constexpr int height = Height, width = Width, panels = Width / tile_columns;
+  static constexpr bool column_major = ColumnMajor;
   static constexpr int stage_bytes = sizeof(Tile<Height>) + sizeof(Tile<Width>);
   static constexpr int stages = ((226 << 10) - panels * sizeof(Tile<Height>)) / stage_bytes;
 
@@ -54,8 +68,8 @@ __device__ void hand_over_result(const Arguments<T>& a, Memory& shared, int roun
   const Place<Memory> place(a, round);
   if (!place.exists) return;
   Barrier& barrier = shared.has_result[round % workers];
-  barrier.arrive_expecting(End == Ending::residual ? sizeof shared.result : 0);
-  for (int panel = 0; End == Ending::residual && panel < Memory::panels; ++panel)
+  barrier.arrive_expecting(Does<End>::read_residual ? sizeof shared.result : 0);
+  for (int panel = 0; Does<End>::read_residual && panel < Memory::panels; ++panel)
     load_tile(&shared.result[panel], a.residual, place.row, place.feature + panel * tile_columns, barrier);
 }
 
@@ -66,7 +80,12 @@ __device__ void load(const Arguments<T>& a, Memory& shared) {
     const int stage = step % Memory::stages;
     shared.empty[stage].wait(step / Memory::stages - 1);
     shared.full[stage].arrive_expecting(Memory::stage_bytes);
-    load_tile(&shared.weights[stage], a.weight, feature, column, shared.full[stage]);
+    if constexpr (Memory::column_major) {
+      for (int first = 0; first < Memory::width; first += tile_columns)
+        load_tile(shared.weights[stage].packs[first], a.weight, column, feature + first, shared.full[stage]);
+    } else {
+      load_tile(&shared.weights[stage], a.weight, feature, column, shared.full[stage]);
+    }
   };
   const unsigned early = a.settled ? min(Memory::stages, a.depth_tiles) : 0;
   for (unsigned step = 0; step < early; ++step) begin_stage(step, Place<Memory>(a, 0).feature, step * tile_columns);
@@ -102,8 +121,10 @@ __device__ void multiply_tile(const Arguments<T>& a, Memory& shared, int round, 
     begin_products();
     WEFT_UNROLL
     for (int i = 0; i < steps_per_tile * Slabs; ++i)
-      start_product<T>(sums[i % Slabs], TileSlice(shared.x[stage], i % Slabs * warpgroup_rows, i / Slabs),
-                       TileSlice(shared.weights[stage], 0, i / Slabs));
+      start_product<T, Memory::column_major>(sums[i % Slabs],
+                                             TileSlice(shared.x[stage], i % Slabs * warpgroup_rows, i / Slabs),
+                                             Memory::column_major ? TileSlice(shared.weights[stage], i / Slabs * 16, 0)
+                                                                  : TileSlice(shared.weights[stage], 0, i / Slabs));
     commit_products();
     await_products<1>();
     if (step > first) free_stage(step - 1);
@@ -132,32 +153,54 @@ __device__ void make_tile(const Arguments<T>& a, Memory& shared, int round) {
     for (auto& slab : sums) slab[i] = slab[i + 2] = bias.x, slab[i + 1] = slab[i + 3] = bias.y;
   }
   multiply_tile(a, shared, round, sums);
-  WEFT_UNROLL
-  for (auto& slab : sums) activate_all<DeviceMath>(End == Ending::gelu ? Activation::gelu : Activation::none, slab);
 
-  shared.has_result[worker].wait(round / workers);
-  WEFT_UNROLL
-  for (int slab = 0; slab < slabs; ++slab) {
-    const int row = slab * warpgroup_rows + thread / warp_size * 16 + lane % 16;
+  const auto meet = [&] { asm volatile("bar.sync %0, %1;" ::"r"(1 + worker), "n"(warpgroup_size) : "memory"); };
+  const auto finish = [](float sum, float other) {
+    if constexpr (Does<End>::take_slope)
+      return sum * slope_of<Does<End>::activation, DeviceMath>(other);
+    else
+      return End == Ending::residual ? sum + other : sum;
+  };
+  const auto write = [&](const CUtensorMap& target) {
     WEFT_UNROLL
-    for (int step = 0; step < Memory::width / 16; ++step) {
-      uint4* pack = shared.result[step / steps_per_tile].pack(row, step % steps_per_tile * 2 + lane / 16);
-      uint32_t pairs[4];
-      if constexpr (End == Ending::residual) load_matrices(pairs, pack);
+    for (int slab = 0; slab < slabs; ++slab) {
+      const int row = slab * warpgroup_rows + thread / warp_size * 16 + lane % 16;
       WEFT_UNROLL
-      for (int i = 0; i < 4; ++i) {
-        const float* sum = sums[slab] + step * 8 + i * 2;
-        const float2 added = End == Ending::residual ? widen_pair<T>(pairs[i]) : float2{-0.f, -0.f};
-        pairs[i] = round_pair<T>(sum[0] + added.x, sum[1] + added.y);
+      for (int step = 0; step < Memory::width / 16; ++step) {
+        uint4* pack = shared.result[step / steps_per_tile].pack(row, step % steps_per_tile * 2 + lane / 16);
+        uint32_t pairs[4] = {};
+        if constexpr (Does<End>::read_residual) load_matrices(pairs, pack);
+        WEFT_UNROLL
+        for (int i = 0; i < 4; ++i) {
+          const float* sum = sums[slab] + step * 8 + i * 2;
+          const float2 other = widen_pair<T>(pairs[i]);
+          pairs[i] = round_pair<T>(finish(sum[0], other.x), finish(sum[1], other.y));
+        }
+        store_matrices(pack, pairs);
       }
-      store_matrices(pack, pairs);
     }
+    publish_to_copies();
+    meet();
+    for (int panel = 0; thread == 0 && panel < Memory::panels; ++panel)
+      store_tile(&shared.result[panel], target, place.row, place.feature + panel * tile_columns);
+    __syncwarp();
+  };
+
+  if constexpr (Does<End>::keep_z) {
+    shared.has_result[worker].wait(round / workers);
+    write(a.residual);
   }
-  publish_to_copies();
-  asm volatile("bar.sync %0, %1;" ::"r"(1 + worker), "n"(warpgroup_size) : "memory");
+  WEFT_UNROLL
+  for (auto& slab : sums)
+    activate_all<DeviceMath>(Does<End>::take_slope ? Activation::none : Does<End>::activation, slab);
+  if constexpr (Does<End>::keep_z) {
+    if (thread == 0) await_stored_tiles();
+    meet();
+  } else {
+    shared.has_result[worker].wait(round / workers);
+  }
+  write(a.out);
   if (thread == 0) {
-    for (int panel = 0; panel < Memory::panels; ++panel)
-      store_tile(&shared.result[panel], a.out, place.row, place.feature + panel * tile_columns);
     await_stored_tiles();
     hand_over_result<End>(a, shared, round + 1);
   }
@@ -195,6 +238,31 @@ __global__ void __launch_bounds__(threads, 1) multiply(const __grid_constant__ A
 #else
   __trap();
 #endif
+}
+
+template <class Memory>
+int64_t tiles_across(const TensorView& out) {
+  return round_up(ceil_div(out.width(), Memory::width), cluster);
+}
+
+template <class Memory>
+int64_t count_tiles(const TensorView& out) {
+  return tiles_across<Memory>(out) * ceil_div(out.rows(), Memory::height);
+}
+
+template <class T, class Memory>
+void start(void (*kernel)(Arguments<T>), const Operands& operands, const TensorView& residual) {
+  const auto& in = operands.inputs;
+  const TensorView &x = in[Matmul::x], &weight = in[Matmul::weight], &out = operands.outputs[0];
+  const int across = tiles_across<Memory>(out), tiles = count_tiles<Memory>(out);
+  const unsigned blocks = std::min(tiles, operands.context.gpu().processors / cluster * cluster);
+  launch(operands.context, kernel, {blocks, threads, sizeof(Memory), cluster},
+         Arguments<T>{
+             tile_map(x, Memory::height / cluster),
+             Memory::column_major ? tile_map(weight.transpose(0, 1), tile_columns) : tile_map(weight, Memory::width),
+             tile_map(residual, Memory::height), tile_map(out, Memory::height),
+             static_cast<const T*>(in[Matmul::bias].data), int(out.width()), int(ceil_div(x.width(), tile_columns)),
+             across, tiles, operands.settled[Matmul::weight]});
 }
 
 }  // namespace weft::cuda::many_rows

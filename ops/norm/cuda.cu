@@ -102,27 +102,36 @@ struct GradientArguments {
 template <class P, class T = typename P::Element>
 __global__ void __launch_bounds__(most_threads) find_row_gradients(const GradientArguments<T> a) {
   struct Item {
-    P x, out_gradient, scale;
-
-    __device__ float g(int i) const { return out_gradient[i] * scale[i]; }
+    P x, out_gradient, addend;
   };
   const int64_t row = int64_t{blockIdx.x} * blockDim.y + threadIdx.y;
   begin_kernel();
   if (row >= a.rows) return;
 
   const auto read = [&](int column) {
-    return Item{P::load(a.x[row] + column), P::load(a.out_gradient[row] + column), load_or<P>(a.scale, 0, column, 1)};
+    return Item{P::load(a.x[row] + column), P::load(a.out_gradient[row] + column),
+                load_or<P>(a.addend, row, column, 0)};
   };
   const HeldRow<P, decltype(read)> held(a.width, read);
   const float mean = a.formula.centres() ? held.sum([](const Item& item, int i) { return item.x[i]; }) / a.width : 0;
-  const float squares = held.sum([&](const Item& item, int i) { return (item.x[i] - mean) * (item.x[i] - mean); });
-  const float along_mean = held.sum([](const Item& item, int i) { return item.g(i); });
-  const float along_row = held.sum([&](const Item& item, int i) { return item.g(i) * (item.x[i] - mean); });
+  float squares = 0, along_mean = 0, along_row = 0;
+  held.for_each([&](int column, const Item& item) {
+    const P scale = load_or<P>(a.scale, 0, column, 1);
+    WEFT_UNROLL
+    for (int i = 0; i < P::size; ++i) {
+      const float centred = item.x[i] - mean, g = item.out_gradient[i] * scale[i];
+      squares += centred * centred, along_mean += g, along_row += g * centred;
+    }
+  });
+  squares = block_reduce(squares, Sum()), along_mean = block_reduce(along_mean, Sum()),
+  along_row = block_reduce(along_row, Sum());
   const auto slopes = a.formula.slopes(squares, along_mean, along_row, a.width);
   held.for_each([&](int column, const Item& item) {
-    const P addend = load_or<P>(a.addend, row, column, 0);
+    const P scale = load_or<P>(a.scale, 0, column, 1);
     P::of([&](int i) {
-      return slopes.gain * (item.g(i) - slopes.along_mean - (item.x[i] - mean) * slopes.along_row) + addend[i];
+      return slopes.gain *
+                 (item.out_gradient[i] * scale[i] - slopes.along_mean - (item.x[i] - mean) * slopes.along_row) +
+             item.addend[i];
     }).store(a.of_x[row] + column);
   });
   if (threadIdx.x == 0) a.statistics[row] = {mean, slopes.gain};

@@ -34,7 +34,7 @@ __global__ void __launch_bounds__(column_warps* warp_size)
   if (column < width) {
 #pragma unroll 4
     for (int64_t row = blockIdx.y * column_warps + threadIdx.y; row < rows; row += gridDim.y * column_warps)
-      terms(row, column, sums);
+      terms(rows - 1 - row, column, sums);  // The last rows are the likeliest to be in L2.
   }
   WEFT_UNROLL
   for (int n = 0; n < Count; ++n)

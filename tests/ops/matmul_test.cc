@@ -53,7 +53,7 @@ Matrix normalized(Matrix x, const Given& scale, const Given* shift) {
 double exact_gelu(double x) { return 0.5 * x * (1 + std::erf(x / std::sqrt(2))); }
 
 /// Each product gets an input of its own with the same values, so that no two are merged.
-Variable copy_of(Variable x) { return scale(x, 1); }
+Variable copy_of(Variable x) { return scale(scale(x, 2), 0.5f); }
 
 void expect_each_epilogue(Trial& t, Sizes n) {
   SCOPED_TRACE(to_string(Shape{n.rows, n.in, n.out}));
@@ -157,6 +157,30 @@ TEST_P(Products, OfSomeRowsTakeInANorm) {
 }
 
 WEFT_ON_EACH_DEVICE(Products);
+
+TEST_P(OpTest, AnMlpInTrainingKeepsItsSumsAndTakesItsSlopeInTheProducts) {
+  for (const Activation kind : {Activation::gelu, Activation::gelu_tanh})
+    for (const bool stored_in_out : {false, true})
+      check_with_gradients([&](Trial& t) {
+        constexpr int64_t narrow = 72, wide = 200;
+        const Given x = t.input({t.sized("rows", on_gpu() ? 530 : 9), narrow}), bias = t.input({wide});
+        const auto weight = [&](int64_t out, int64_t in) {
+          Given given = t.input(stored_in_out ? Dims{in, out} : Dims{out, in}, 1 / std::sqrt(in));
+          if (!stored_in_out) return given;
+          Given flipped{transpose(given), given.values, in};
+          for (int64_t i = 0; i < out * in; ++i) flipped.values[i] = given(i % in, i / in);
+          return flipped;
+        };
+        const Given up = weight(wide, narrow), down = weight(8, wide);
+        Matrix hidden = product(matrix(x), up);
+        for (int64_t i = 0; double& z : hidden.values) {
+          z += bias[i++ % wide];
+          z = kind == Activation::gelu ? exact_gelu(z)
+                                       : 0.5 * z * (1 + std::tanh(0.7978845608028654 * (z + 0.044715 * z * z * z)));
+        }
+        t.expect(linear(activate(linear(x, up, bias), kind), down), product(hidden, down));
+      });
+}
 
 }  // namespace
 }  // namespace weft::testing
