@@ -47,10 +47,10 @@ Adapters read_settings(const Json& config) {
   const Json start = config.value("init_lora_weights", Json(true));
   require(start.is_boolean() || start == "gaussian" || start == "eva" || start == "orthogonal",
           "init_lora_weights is {}, and Weft does not implement that", excerpt(start));
-  const Adapters adapters{.rank = field<int32_t>(config, "r"),
-                          .alpha = field<double>(config, "lora_alpha"),
-                          .stabilized = field_or(config, "use_rslora", false),
-                          .dropout = field_or(config, "lora_dropout", 0.0f)};
+  Adapters adapters{.rank = field<int32_t>(config, "r"),
+                    .alpha = field<double>(config, "lora_alpha"),
+                    .stabilized = field_or(config, "use_rslora", false),
+                    .dropout = field_or(config, "lora_dropout", 0.0f)};
   require(adapters.rank >= 1 && adapters.rank <= Adapters::max_rank, "r must be from 1 to {}, not {}",
           Adapters::max_rank, adapters.rank);
   return adapters;
@@ -159,7 +159,7 @@ Network read_adapter(const Repository& adapter, NetworkOptions options,
       if (layer) adapters.layers.insert(*layer);
     }
     require(!adapters.layers.empty(), "holds no adapter");
-    const Network network = base.with_adapters(adapters, values);
+    Network network = base.with_adapters(adapters, values);
     for (const std::string& name : adapter_parameters(network))
       require(values.contains(name) || !(adapted_layer(name) || base.new_parameters().contains(name)),
               "lacks the tensor '{}'", name);

@@ -63,7 +63,7 @@ Files Source::files() const {
   Files files;
   const fs::path own = subfolder();
   const auto copy = [&](const fs::path& name) {
-    const auto path = repository_->find(name);
+    auto path = repository_->find(name);
     if (path) files[name] = MappedFile(*path).bytes();
     return path;
   };

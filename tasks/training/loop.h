@@ -48,7 +48,7 @@ class Trainer::Loop {
     Pass pass = Pass::forward;
     std::string from;  // Empty for the loss.
 
-    auto operator<=>(const Recipe&) const = default;
+    auto operator<=>(const Recipe&) const = default;  // NOLINT(modernize-use-nullptr): it misreads the `0`.
   };
 
   struct Launched {

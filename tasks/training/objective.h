@@ -22,7 +22,7 @@ struct Variant {
   bool exposed = false;              ///< With the logits as an output, which then must be held whole.
   int64_t sequences = 2, group = 2;  ///< Of a graph whose shape depends on them.
 
-  auto operator<=>(const Variant&) const = default;
+  auto operator<=>(const Variant&) const = default;  // NOLINT(modernize-use-nullptr): it misreads the `0`.
 };
 
 class Objective {

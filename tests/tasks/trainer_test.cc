@@ -123,6 +123,15 @@ TEST_P(Training, AnF16ModelTrainsInBf16) {
   EXPECT_THAT([&] { starting_model(checkpoint("gpt2"), {}, here(f16)); }, fails_with("f16", "bf16"));
 }
 
+TEST_P(Training, HoldsNoCopyOfTheWeightsForInferenceAndMemoryLevelsOff) {
+  Trainer trainer(open(checkpoint("gpt2"), bf16));
+  for (int step = 0; step < 3; ++step) trainer.step(gpt2.batch(step));
+  const MemoryUse warm = trainer.memory();
+  EXPECT_EQ(warm.weights, 0);
+  for (int step = 0; step < 9; ++step) trainer.step(gpt2.batch(step));
+  EXPECT_EQ(trainer.memory().total(), warm.total());
+}
+
 TEST_P(Training, BatchesOfTwoAndThirtyLabelsGiveTheGradientOfOneOfThirtyTwo) {
   const auto with_labels = [&](int step, int count) {
     Batch batch = gpt2.batch(step);
@@ -293,7 +302,7 @@ TEST_P(Training, AGraphLearnsAndALossThatIsNotFiniteChangesNothing) {
   EXPECT_THAT([&] { trainer.step(std::array{batch(1, INFINITY), batch(1, 0)}); }, fails_with("step 2", "inf"));
   EXPECT_THAT([&] { trainer.step(std::array{batch(1, 0), Batch()}); }, fails_with("missing"));
   EXPECT_EQ(trainer.steps(), 1);
-  trainer.step(batch(1, 0));
+  trainer.step({.tensors = batch(1, 0).tensors});
   EXPECT_THAT(weights(), is_near({2.25f, -1.5f}));
 }
 
