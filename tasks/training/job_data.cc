@@ -93,8 +93,8 @@ DataSet::DataSet(const std::string& name, std::shared_ptr<const Examples> exampl
       }
     }
   }
-  require(size() > 0, "{}: holds no example to learn from{}{}", name, bad ? "; the first bad one is " : "",
-          first_error);
+  require(size() > 0, "{}: holds no example to learn from{}{}", name,
+          bad ? "; the first bad one is " : ": each is blank, or has nothing to predict", first_error);
   const auto warn = [&](int64_t count, std::string_view verb, std::string_view reason, const std::string& first) {
     if (count)
       job.model_options.log(LogLevel::warning, fmt::format("{} {} of {} examples {}; the first is {}", verb, count,

@@ -31,7 +31,7 @@ class RecordExamples : public Examples {
  public:
   RecordExamples(const TrainingJob& job, DataSource source, const JobObserver& observer);
 
-  /// Those that occur, sorted: by value if all are whole numbers.
+  /// Those that occur, sorted; numbers by value. Throws if one looks like a mistake.
   std::vector<std::string> found_labels() const;
   /// Each label must be one of `names`, or else, if those are not numbers, an index into them.
   void use_labels(const std::vector<std::string>& names);
@@ -44,6 +44,7 @@ class RecordExamples : public Examples {
 
  private:
   void notice(const Record& record);
+  void require_evident_labels() const;
   std::string place_of(const Record& record) const;
   std::optional<TrainingExample> to_example(Record record) const;
   int32_t label_index(const std::string& label) const;

@@ -1,4 +1,6 @@
 // Which fields each task reads from a record, and what its labels stand for.
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -66,7 +68,15 @@ std::optional<int32_t> whole_number_in(std::string_view text) {
 /// Data frames and spreadsheets write the class 1 as 1.0 too.
 std::string plain_label(const std::string& label) {
   const std::optional<int32_t> number = whole_number_in(label);
-  return number && label.find('.') != label.npos ? std::to_string(*number) : label;
+  return number && label.find_first_of(".eE") != label.npos ? std::to_string(*number) : label;
+}
+
+/// Without its letter case, its Unicode form, and a full stop at an end.
+std::string essence(const std::string& label) {
+  const std::unique_ptr<void, void (*)(void*)> folded(
+      utf8proc_NFKC_Casefold(reinterpret_cast<const utf8proc_uint8_t*>(label.c_str())), std::free);
+  require(folded, "a label is not UTF-8");
+  return std::string(trim(static_cast<const char*>(folded.get()), "."));
 }
 
 bool is_blank(const Input& input) {
@@ -99,17 +109,28 @@ void RecordExamples::notice(const Record& record) {
     if (whole_number_in(label) != ignored_label) add(label);
 }
 
+// Each spelling would become a class of its own. Names of folders have no place, and are taken as meant.
+void RecordExamples::require_evident_labels() const {
+  const bool has_numbers = std::ranges::any_of(found_, [](auto& entry) { return number_in(entry.first).has_value(); });
+  std::map<std::string, std::string> by_essence;
+  for (const auto& [label, place] : found_) {
+    if (place.empty()) continue;
+    constexpr std::string_view advice = "or list the classes in `labels`";
+    require(!has_numbers || number_in(label), "{}: the label '{}' is among numbers; correct it, {}", place, label,
+            advice);
+    require(!has_numbers || whole_number_in(label),
+            "{}: the label {} is a fraction; set `problem_type: regression`, {}", place, label, advice);
+    const std::string& twin = by_essence.emplace(essence(label), label).first->second;
+    require(twin == label, "{}: the label '{}' is nearly '{}' of {}; correct one, {}", place, label, twin,
+            found_.at(twin), advice);
+  }
+}
+
 std::vector<std::string> RecordExamples::found_labels() const {
+  require_evident_labels();
   std::vector<std::string> labels;
   for (const auto& [label, place] : found_) labels.push_back(label);
-  if (std::ranges::all_of(labels, [](auto& label) { return whole_number_in(label).has_value(); })) {
-    std::ranges::stable_sort(labels, {}, whole_number_in);
-  } else if (std::ranges::all_of(labels, [](auto& label) { return number_in(label).has_value(); })) {
-    const std::string& fraction =
-        *std::ranges::find_if_not(labels, [](auto& label) { return whole_number_in(label).has_value(); });
-    fail("{}: the label {} is a fraction; set `problem_type: regression`, or list the classes in `labels`",
-         found_.at(fraction).empty() ? source_.path.native() : found_.at(fraction), fraction);
-  }
+  std::ranges::stable_sort(labels, {}, number_in);
   return labels;
 }
 

@@ -148,6 +148,10 @@ TEST_F(Train, SaysWhatItCutsAndSkipsAndWhereARecordIsBad) {
                  "b.csv:3: 'godd' is not one of the 2 labels; did you mean 'good'?");
   expect_failure("printf 'text,label\\na,1\\nb,0.5' >c.csv; " + classify + "c.csv",
                  "c.csv:3: the label 0.5 is a fraction");
+  expect_failure("printf 'text,label\\na,1\\nb,n/a' >c.csv; " + classify + "c.csv",
+                 "c.csv:3: the label 'n/a' is among numbers");
+  expect_failure("printf 'text,label\\na,Good.\\nb,good' >c.csv; " + classify + "c.csv",
+                 "c.csv:3: the label 'good' is nearly 'Good.' of c.csv:2");
   expect_failure("printf 'text,kind\\na,1' >c.csv; " + classify + "c.csv", "c.csv:2: the record has no 'label'");
 }
 
