@@ -86,9 +86,9 @@ void JobFolder::require_inputs_elsewhere() const {
   std::vector<fs::path> replaced{path_ / metrics_name};
   for (const std::string& name : published_) replaced.push_back(path_ / name);
   for (const auto& [step, checkpoint] : checkpoints()) replaced.push_back(checkpoint);
-  for (const fs::path& input :
-       {fs::path(job_.model), fs::path(job_.tokenizer), job_.model_options.definition, job_.train_data.path,
-        job_.train_data.target, job_.eval_data.path, job_.eval_data.target}) {
+  for (const fs::path& input : {fs::path(job_.model), fs::path(job_.tokenizer), fs::path(job_.model_options.base_model),
+                                job_.model_options.definition, job_.train_data.path, job_.train_data.target,
+                                job_.eval_data.path, job_.eval_data.target}) {
     if (std::error_code ignored; !fs::exists(input, ignored) || fs::is_other(input)) continue;
     const bool is_at_risk = std::ranges::any_of(replaced, [&](const fs::path& entry) { return lies_in(input, entry); });
     require(!is_at_risk && !(fs::exists(path_) && fs::equivalent(input, path_)),
@@ -207,7 +207,7 @@ void JobFolder::publish(const Model& model) {
   for (const std::string& name : names)
     require(!fs::exists(fs::symlink_status(path_ / name)),
             "{}: no training job wrote this, so none replaces it; move it, and finish with --resume", path_ / name);
-  std::ranges::stable_partition(names, std::not_fn(is_config));
+  std::stable_partition(names.begin(), names.end(), std::not_fn(is_config));
   published_ = names;
   write_manifest();
   for (const std::string& name : names) fs::rename(staged / name, path_ / name);

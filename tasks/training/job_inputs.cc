@@ -8,6 +8,7 @@
 #include "weft/formats/mapped_file.h"
 #include "weft/formats/token_stream.h"
 #include "weft/runtime/require.h"
+#include "weft/tasks/source.h"
 
 namespace weft {
 namespace {
@@ -22,8 +23,6 @@ std::optional<Head> classifier_for(Task task) {
   return task == Task::image_classification ? std::optional(Head::image_classifier) : std::nullopt;
 }
 
-bool is_definition(const fs::path& model) { return model.extension() == ".yaml" || model.extension() == ".yml"; }
-
 void require_usable(const TrainingJob& job, const DataSource& source) {
   const Task task = job.training.task.value();
   std::error_code ignored;
@@ -37,7 +36,7 @@ void require_usable(const TrainingJob& job, const DataSource& source) {
 
 /// Those of the checkpoint's own head, if it has one for this task.
 std::vector<std::string> checkpoint_labels(const TrainingJob& job) {
-  if (is_definition(job.model) || job.model_options.random_weights) return {};
+  if (is_definition_file(job.model) || job.model_options.random_weights) return {};
   ModelOptions options = job.model_options;
   options.device = "cpu";
   options.dtype = f32;
@@ -96,7 +95,7 @@ uint32_t checksum_of_model(const TrainingJob& job, const Model& model) {
     sum = checksum_of(std::as_bytes(std::span(values)), sum);
   }
   const fs::path name = job.model;
-  for (const fs::path& file : {is_definition(name) ? name : name / "config.json", job.model_options.definition})
+  for (const fs::path& file : {is_definition_file(name) ? name : name / "config.json", job.model_options.definition})
     if (std::error_code ignored; fs::is_regular_file(file, ignored))
       sum = checksum_of(std::as_bytes(std::span(MappedFile(file).bytes())), sum);
   return sum;
