@@ -33,9 +33,9 @@ Candidate candidate(const Operands& bound, Ending ending, double slowness) {
 bool beats_library(const TensorView& weight, int64_t rows, Ending ending) {
   // Every row of tiles reads all the weights, which have to stay in L2.
   if (rows < 384 || weight.elements() > 12'000'000) return false;
-  if (weight.elements() <= 1'100'000) return true;
-  if (rows < 4096) return ending == Ending::gelu && weight.width() <= 1024;
-  return ending == Ending::gelu || weight.width() <= 1280;
+  const int64_t depth = weight.width();
+  if (rows < 4096) return depth <= 1024 && (ending == Ending::gelu || weight.elements() < 1'000'000);
+  return ending == Ending::gelu || (ending == Ending::residual && depth <= 1280);
 }
 
 }  // namespace

@@ -57,13 +57,17 @@ std::optional<Choice> choose(const Operands& operands, Activation activation) {
   const int64_t parts = ceil_div(depth_tiles, tiles), across = ceil_div(operands.outputs[0].width(), features);
   if (parts > largest_cluster) return std::nullopt;
 
-  const auto blocks_at = [&](int height) { return parts * across * ceil_div(rows, height); };
-  // Two on a processor are worth it if they are small, or if they save the kernel that cuBLASLt needs for a GELU.
-  const bool may_crowd = activation == Activation::gelu;
-  for (const auto& [height, crowd] :
-       {std::pair(16, 1), {32, is_deep ? 1 : 2}, {64, 1}, {48, 1 + may_crowd}, {64, 1 + may_crowd}}) {
-    int64_t blocks = blocks_at(height);
-    if (blocks > crowd * processors) continue;
+  // Deep blocks leave a quarter of the processors to the next kernel, which would have no room beside them. Two blocks
+  // on a processor are worth it if they are small, or if they save the kernel that cuBLASLt needs for a GELU.
+  const bool small = !is_deep && parts == 1 && rows <= 512;
+  const int64_t apart = is_deep && rows > 32 ? processors * 3 / 4 : processors;
+  const int64_t crowded = small || activation == Activation::gelu ? 2 * processors : 0;
+  const std::pair<int, int64_t> heights_and_limits[] = {
+      {16, apart},  {32, is_deep ? apart : 2 * processors}, {64, small ? 0 : apart}, {32, crowded}, {48, crowded},
+      {64, crowded}};
+  for (const auto& [height, most_blocks] : heights_and_limits) {
+    int64_t blocks = parts * across * ceil_div(rows, height);
+    if (blocks > most_blocks) continue;
     // Two large blocks on one processor would hold up the step. Idle blocks take the places where the next kernel's
     // would crowd, and for the largest, a smaller share of L1 leaves no room for a second.
     const bool alone = is_deep && rows > 64 && blocks <= processors;

@@ -1,5 +1,4 @@
-// Weft's own GPU kernels for 16-bit products. Each `bind` returns nothing for a product that another kernel does
-// better.
+// Weft's own GPU kernels for 16-bit products. Each `bind` returns nothing where another kernel is faster.
 #pragma once
 
 #include <optional>

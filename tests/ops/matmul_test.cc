@@ -128,7 +128,7 @@ TEST_P(Products, OfSomeRowsSplitAnyDepth) {
                                     {66, 1544, 136},
                                     {72, 4104, 64},
                                     {100, 72, 2056},
-                                    {250, 24, 2100},
+                                    {250, 24, 2200},
                                     {250, 24, 4100},
                                     {100, 520, 1290},
                                     {130, 520, 1730},
@@ -136,7 +136,8 @@ TEST_P(Products, OfSomeRowsSplitAnyDepth) {
 }
 
 TEST_P(Products, OfManyRowsHaveRaggedTiles) {
-  check_each(expect_each_epilogue, {{300, 40, 72}, {9000, 200, 72}, {25300, 136, 24}, {6400, 72, 264}});
+  check_each(expect_each_epilogue,
+             {{300, 40, 72}, {2200, 712, 200}, {9000, 200, 72}, {25300, 136, 24}, {6400, 72, 264}});
 }
 
 TEST_P(Products, OfFewRowsTakeInANormAndAGate) {
