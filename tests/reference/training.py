@@ -58,7 +58,8 @@ CASES = {
     "vit": Case("vit", "image-classification", "cosine"),
     "marian": Case("marian", "seq2seq", "inverse_sqrt", smoothing=0.1),
     "fsmt": Case("fsmt-odd", "seq2seq"),
-    "t5": Case("t5", "seq2seq"),
+    # Gated GELU: with ReLU, one unit that rounds to the other side of zero sends this tiny model on another course.
+    "t5": Case("t5-odd-flan", "seq2seq"),
     "llama": Case("llama", "causal-lm"),
     "gpt2-sgd": Case("gpt2-odd", "causal-lm", sgd=True, keeps_gradients=False),
     "gpt2-frozen": Case("gpt2", "causal-lm", frozen=("wte.", "h.0.", "ln_2."), keeps_gradients=False),

@@ -38,7 +38,7 @@ std::vector<Case> cases() {
           {"vit", "vit", {.lr_scheduler_type = cosine}},
           {"marian", "marian", {.lr_scheduler_type = inverse_sqrt, .label_smoothing_factor = 0.1f}},
           {"fsmt", "fsmt-odd"},
-          {"t5", "t5"},
+          {"t5", "t5-odd-flan"},
           {"llama", "llama"},
           {"gpt2-sgd", "gpt2-odd", {.optim = Optim::sgd, .momentum = 0.9f}},
           {"gpt2-frozen", "gpt2", {.freeze = {"wte", "transformer.h.0", "*.ln_2"}}},
