@@ -8,11 +8,13 @@
 #include "weft/ops/elementwise/op.h"
 #include "weft/ops/indexing/op.h"
 #include "weft/ops/layout/cast.h"
+#include "weft/ops/layout/views.h"
 #include "weft/ops/loss/op.h"
 #include "weft/ops/matmul/activation_matmul.h"
 #include "weft/ops/matmul/fused.h"
 #include "weft/ops/norm/op.h"
 #include "weft/ops/ops.h"
+#include "weft/ops/rotary/op.h"
 
 namespace weft {
 namespace {
@@ -56,12 +58,11 @@ bool select_rows_early(Graph& graph, const Node& node) {
 /// x W + b, with one row b for all, is a matmul with a bias.
 bool fuse_bias(Graph& graph, const Node& node) {
   for (int side = 0; is_addition(&node) && side < 2; ++side) {
-    const Node *matmul = open_matmul(node.inputs[side]), *stretch = node.inputs[1 - side].producer();
-    if (!matmul || matmul->inputs[Matmul::bias] || has_activation(*matmul) || !stretch ||
-        stretch->op->name() != "broadcast")
+    const Node* matmul = open_matmul(node.inputs[side]);
+    const Variable bias = source_of_broadcast(node.inputs[1 - side]);
+    if (!matmul || matmul->inputs[Matmul::bias] || has_activation(*matmul) || !bias ||
+        bias.shape() != Dims{node.outputs[0].width()})
       continue;
-    const Variable bias = stretch->inputs[0];
-    if (bias.shape() != Dims{node.outputs[0].width()}) continue;
     graph.replace(node.outputs[0], linear(matmul->inputs[Matmul::x], matmul->inputs[Matmul::weight], bias));
     return true;
   }
@@ -211,7 +212,7 @@ void fuse(Graph& graph) {
   fuse_before_gradients(graph);
   rewrite(graph, {fuse_activation, fuse_residual, fuse_widening});
   rewrite(graph, {fuse_activation_in_training});
-  rewrite(graph, {fuse_elementwise, fuse_sum_into_norm});
+  rewrite(graph, {fuse_elementwise, fuse_sum_into_norm, merge_rotaries});
   rewrite(graph, {fuse_gate});
   rewrite(graph, {fuse_norm_into_matmul});
 }

@@ -35,9 +35,11 @@ void move_rows(const RowMove& move, const Context& context) {
 }
 
 constexpr int summing_warps = 8, packs_per_lane = 4;
+constexpr int looks = 8;  // Indices that a lane loads at once.
 
 /// A block owns some columns of the row that `indices[blockIdx.x]` names, if no earlier index names it. Its warps share
-/// out the later indices, each adding up the rows that match in their order, and are then added in theirs. No atomics.
+/// out the later indices, each adding up the rows that match in a fixed order, and are then added in theirs. No
+/// atomics.
 template <class P, class T = typename P::Element>
 __global__ void __launch_bounds__(summing_warps* cuda::warp_size)
     sum_by_index(Rows<T> terms, const int32_t* indices, int count, Rows<T> table, int table_rows, int width) {
@@ -46,23 +48,36 @@ __global__ void __launch_bounds__(summing_warps* cuda::warp_size)
   cuda::begin_kernel();
   const int index = indices[blockIdx.x], warp = threadIdx.x / cuda::warp_size, lane = threadIdx.x % cuda::warp_size;
   bool taken = index < 0 || index >= table_rows;
-#pragma unroll 8
-  for (int earlier = threadIdx.x; earlier < blockIdx.x; earlier += blockDim.x) taken |= indices[earlier] == index;
-  if (__syncthreads_or(taken)) return;
+  // The nearest come first, in growing strides: an index that recurs is soon found.
+  for (int end = blockIdx.x, stride = 4 * blockDim.x; end > 0 && !taken; end -= stride, stride *= 4) {
+#pragma unroll 4
+    for (int earlier = max(0, end - stride) + threadIdx.x; earlier < end; earlier += blockDim.x)
+      taken |= indices[earlier] == index;
+    taken = __syncthreads_or(taken);
+  }
+  if (taken) return;
 
   const int first_column = blockIdx.y * span + lane * P::size;
   float sums[packs_per_lane][P::size] = {};
-  for (int first = blockIdx.x + warp * cuda::warp_size; first < count; first += blockDim.x)
-    for (unsigned matches = __ballot_sync(cuda::all_lanes, first + lane < count && indices[first + lane] == index);
-         matches; matches &= matches - 1) {
-      const T* row = terms[first + __ffs(matches) - 1];
+  const auto add_row = [&](const T* row) {
+    WEFT_UNROLL
+    for (int p = 0; p < packs_per_lane; ++p) {
+      const P term = first_column + p * stripe < width ? P::load(row + first_column + p * stripe) : P{};
       WEFT_UNROLL
-      for (int p = 0; p < packs_per_lane; ++p) {
-        const P term = first_column + p * stripe < width ? P::load(row + first_column + p * stripe) : P{};
-        WEFT_UNROLL
-        for (int i = 0; i < P::size; ++i) sums[p][i] += term[i];
-      }
+      for (int i = 0; i < P::size; ++i) sums[p][i] += term[i];
     }
+  };
+  for (int first = blockIdx.x + warp * cuda::warp_size; first < count; first += looks * blockDim.x) {
+    unsigned own_matches = 0;
+    WEFT_UNROLL
+    for (int look = 0; look < looks; ++look)
+      if (const int at = first + look * blockDim.x + lane; at < count) own_matches |= (indices[at] == index) << look;
+    for (unsigned lanes = __ballot_sync(cuda::all_lanes, own_matches); lanes; lanes &= lanes - 1) {
+      const int other = __ffs(lanes) - 1;
+      for (unsigned matches = __shfl_sync(cuda::all_lanes, own_matches, other); matches; matches &= matches - 1)
+        add_row(terms[first + (__ffs(matches) - 1) * blockDim.x + other]);
+    }
+  }
   WEFT_UNROLL
   for (int i = 0; i < packs_per_lane * P::size; ++i)
     partial[warp][i / P::size * stripe + lane * P::size + i % P::size] = sums[i / P::size][i % P::size];

@@ -5,6 +5,7 @@
 #include "weft/ops/layout/axis.h"
 #include "weft/ops/layout/layout.h"
 #include "weft/ops/layout/pad.h"
+#include "weft/ops/layout/views.h"
 #include "weft/ops/reduce/op.h"
 
 namespace weft {
@@ -97,6 +98,10 @@ class Slice : public ViewOp {
     return input.slice(axis_, begin_, end_);
   }
 
+  std::optional<Columns> columns(Variable whole) const {
+    return axis_ + 1 == whole.shape().rank() ? std::optional(Columns{whole, begin_, end_}) : std::nullopt;
+  }
+
  private:
   int axis_;
   int64_t begin_, end_;
@@ -131,6 +136,15 @@ class Broadcast : public ShapedView {
 };
 
 }  // namespace
+
+std::optional<Columns> columns_of(Variable part) {
+  const auto* slice = part.producer() ? part.producer()->as<Slice>() : nullptr;
+  return slice ? slice->columns(part.producer()->inputs[0]) : std::nullopt;
+}
+
+Variable source_of_broadcast(Variable stretched) {
+  return stretched.producer() && stretched.producer()->as<Broadcast>() ? stretched.producer()->inputs[0] : Variable();
+}
 
 Variable reshape(Variable x, Dims shape) {
   const Dims asked = shape;

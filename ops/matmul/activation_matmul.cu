@@ -9,7 +9,7 @@ namespace {
 template <bool ColumnMajor>
 void run(const Operands& operands, const ActivationMatmul& op) {
   using T = __nv_bfloat16;
-  using Memory = Shared<128, 128, ColumnMajor>;
+  using Memory = Shared<128, 128, ColumnMajor, workers>;
   const bool exact = op.activation == Activation::gelu;
   if (op.backward)
     return start<T, Memory>(

@@ -3,7 +3,8 @@
 
 #include "weft/graph/rewrite.h"
 #include "weft/ops/matmul/fused.h"
-#include "weft/runtime/require.h"
+
+#include "weft/ops/layout/views.h"
 
 namespace weft {
 namespace {
@@ -22,11 +23,9 @@ std::optional<FusedMatmul> as_fused(const Node& node) {
 
 /// The variable of which `part` is the first or the second half of each row, if `part` has a single reader.
 Variable whole_of(Variable part, int half) {
-  const Node* slice = absorbable<ViewOp>(part);
-  const int64_t width = part.width();
-  const bool matches = slice && slice->op->name() == fmt::format("slice({}, {}, {})", part.shape().rank() - 1,
-                                                                 half * width, (half + 1) * width);
-  return matches && slice->inputs[0].width() == 2 * width ? slice->inputs[0] : Variable();
+  const std::optional<Columns> columns = absorbable<ViewOp>(part) ? columns_of(part) : std::nullopt;
+  return columns && columns->begin == half * part.width() && columns->whole.width() == 2 * part.width() ? columns->whole
+                                                                                                        : Variable();
 }
 
 }  // namespace
@@ -34,9 +33,7 @@ Variable whole_of(Variable part, int half) {
 /// activation(x W) * (x V), once W and V are stacked.
 bool fuse_gate(Graph& graph, const Node& node) {
   const auto* gate = node.as<Elementwise>();
-  if (!gate || gate->formula != Elementwise::Formula{gate->formula.activation, 1, Combine::multiply} ||
-      node.outputs[0].shape().empty() || !node.outputs[0].shape().back().fixed())
-    return false;
+  if (!gate || gate->formula != Elementwise::Formula{gate->formula.activation, 1, Combine::multiply}) return false;
   const Variable product = whole_of(node.inputs[0], 0);
   if (!product || product != whole_of(node.inputs[1], 1) || product.users().size() != 2 || product.is_output() ||
       product.dtype() == f32 || !product.producer())

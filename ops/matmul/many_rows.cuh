@@ -37,16 +37,17 @@ struct Does {
 };
 
 /// A `ColumnMajor` weight lies in its stage as one square after another.
-template <int Height, int Width, bool ColumnMajor = false>
+/// With a result for each worker, an ending may take twice as long as a tile's products.
+template <int Height, int Width, bool ColumnMajor = false, int Results = 1>
 struct Shared {
-  static constexpr int height = Height, width = Width, panels = Width / tile_columns;
+  static constexpr int height = Height, width = Width, panels = Width / tile_columns, results = Results;
   static constexpr bool column_major = ColumnMajor;
   static constexpr int stage_bytes = sizeof(Tile<Height>) + sizeof(Tile<Width>);
-  static constexpr int stages = ((226 << 10) - panels * sizeof(Tile<Height>)) / stage_bytes;
+  static constexpr int stages = ((226 << 10) - Results * panels * sizeof(Tile<Height>)) / stage_bytes;
 
   Tile<Height> x[stages];
   Tile<Width> weights[stages];
-  Tile<Height> result[panels];  ///< The workers use it in turn. It comes to each with the residual in it.
+  Tile<Height> result[Results][panels];  ///< Tiles use them in turn. One comes to its worker with the residual in it.
   Barrier full[stages], empty[stages], may_multiply[workers], has_result[workers];
 };
 
@@ -68,9 +69,10 @@ __device__ void hand_over_result(const Arguments<T>& a, Memory& shared, int roun
   const Place<Memory> place(a, round);
   if (!place.exists) return;
   Barrier& barrier = shared.has_result[round % workers];
-  barrier.arrive_expecting(Does<End>::read_residual ? sizeof shared.result : 0);
+  barrier.arrive_expecting(Does<End>::read_residual ? sizeof shared.result[0] : 0);
   for (int panel = 0; Does<End>::read_residual && panel < Memory::panels; ++panel)
-    load_tile(&shared.result[panel], a.residual, place.row, place.feature + panel * tile_columns, barrier);
+    load_tile(&shared.result[round % Memory::results][panel], a.residual, place.row,
+              place.feature + panel * tile_columns, barrier);
 }
 
 /// One thread's job.
@@ -90,7 +92,7 @@ __device__ void load(const Arguments<T>& a, Memory& shared) {
   const unsigned early = a.settled ? min(Memory::stages, a.depth_tiles) : 0;
   for (unsigned step = 0; step < early; ++step) begin_stage(step, Place<Memory>(a, 0).feature, step * tile_columns);
   await_inputs();
-  hand_over_result<End>(a, shared, 0);
+  for (int round = 0; round < Memory::results; ++round) hand_over_result<End>(a, shared, round);
 
   const int half = blockIdx.x % cluster * Memory::height / cluster;
   for (unsigned round = 0, step = 0;; ++round) {
@@ -167,7 +169,8 @@ __device__ void make_tile(const Arguments<T>& a, Memory& shared, int round) {
       const int row = slab * warpgroup_rows + thread / warp_size * 16 + lane % 16;
       WEFT_UNROLL
       for (int step = 0; step < Memory::width / 16; ++step) {
-        uint4* pack = shared.result[step / steps_per_tile].pack(row, step % steps_per_tile * 2 + lane / 16);
+        uint4* pack = shared.result[round % Memory::results][step / steps_per_tile].pack(
+            row, step % steps_per_tile * 2 + lane / 16);
         uint32_t pairs[4] = {};
         if constexpr (Does<End>::read_residual) load_matrices(pairs, pack);
         WEFT_UNROLL
@@ -182,7 +185,8 @@ __device__ void make_tile(const Arguments<T>& a, Memory& shared, int round) {
     publish_to_copies();
     meet();
     for (int panel = 0; thread == 0 && panel < Memory::panels; ++panel)
-      store_tile(&shared.result[panel], target, place.row, place.feature + panel * tile_columns);
+      store_tile(&shared.result[round % Memory::results][panel], target, place.row,
+                 place.feature + panel * tile_columns);
     __syncwarp();
   };
 
@@ -202,7 +206,7 @@ __device__ void make_tile(const Arguments<T>& a, Memory& shared, int round) {
   write(a.out);
   if (thread == 0) {
     await_stored_tiles();
-    hand_over_result<End>(a, shared, round + 1);
+    hand_over_result<End>(a, shared, round + Memory::results);
   }
   __syncwarp();
 }

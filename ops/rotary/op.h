@@ -44,11 +44,21 @@ struct Rotation {
         pairs(operands.inputs[Rotary::frequencies].elements()),
         heads(operands.outputs[0].width() / options.head_size) {}
 
-  /// Writes pair `pair` of the heads from `head` up to `end_head`. Past the last pair that turns, it copies.
-  WEFT_HOST_DEVICE void turn(int64_t row, int64_t pair, int64_t head, int64_t end_head) const {
-    const bool turns = pair < pairs, neighbours = options.interleaved || !turns;
-    const float angle = turns ? positions[row] * frequencies[pair] : 0, amplitude = turns ? options.amplitude : 1;
-    const float cosine = amplitude * cosf(angle), sine = amplitude * sinf(angle);
+  struct Turn {
+    float cosine, sine;
+  };
+
+  /// Past the last pair that turns, it is no turn.
+  WEFT_HOST_DEVICE Turn turn_of(int64_t row, int pair) const {
+    if (pair >= pairs) return {1, 0};
+    const float angle = positions[row] * frequencies[pair];
+    return {options.amplitude * cosf(angle), options.amplitude * sinf(angle)};
+  }
+
+  /// Writes pair `pair` of the heads from `head` up to `end_head`.
+  WEFT_HOST_DEVICE void apply(Turn turn, int64_t row, int pair, int head, int end_head) const {
+    const bool neighbours = options.interleaved || pair >= pairs;
+    const auto [cosine, sine] = turn;
     for (; head < end_head; ++head) {
       const int64_t first = head * options.head_size + (neighbours ? 2 * pair : pair);
       const int64_t second = first + (neighbours ? 1 : pairs);
@@ -58,5 +68,8 @@ struct Rotation {
     }
   }
 };
+
+/// The rewrite rule that turns queries and keys at once, where they lie side by side.
+bool merge_rotaries(Graph& graph, const Node& node);
 
 }  // namespace weft

@@ -1,6 +1,8 @@
-// The arguments of rotary embeddings.
+// The arguments, the gradient and the merging of rotary embeddings.
 #include "weft/ops/checks.h"
 #include "weft/ops/elementwise/elementwise.h"
+#include "weft/ops/layout/layout.h"
+#include "weft/ops/layout/views.h"
 #include "weft/ops/rotary/op.h"
 
 namespace weft {
@@ -12,6 +14,25 @@ std::string Rotary::name() const {
 
 std::vector<Variable> Rotary::gradient(const Backward& backward) const {
   return {rotary(backward.gradients[0], backward.inputs[positions], scale(backward.inputs[frequencies], -1), options)};
+}
+
+bool merge_rotaries(Graph& graph, const Node& node) {
+  const std::optional<Columns> first = node.as<Rotary>() ? columns_of(node.inputs[Rotary::x]) : std::nullopt;
+  if (!first) return false;
+  for (const Node* other : node.inputs[Rotary::frequencies].users()) {
+    const std::optional<Columns> second =
+        other->op->recipe() == node.op->recipe() ? columns_of(other->inputs[Rotary::x]) : std::nullopt;
+    if (!second || second->whole != first->whole || second->begin != first->end ||
+        other->inputs[Rotary::positions] != node.inputs[Rotary::positions])
+      continue;
+    std::vector<Variable> inputs = node.inputs;
+    inputs[Rotary::x] = slice(first->whole, -1, first->begin, second->end);
+    const auto parts = split(graph.add(node.op, inputs)[0], -1, {node.outputs[0].width(), other->outputs[0].width()});
+    graph.replace(node.outputs[0], parts[0]);
+    graph.replace(other->outputs[0], parts[1]);
+    return true;
+  }
+  return false;
 }
 
 Variable rotary(Variable x, Variable positions, Variable frequencies, const RotaryOptions& options) {

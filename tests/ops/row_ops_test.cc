@@ -153,8 +153,8 @@ TEST_P(OpTest, ViewsGiveTheRightElements) {
 TEST_P(OpTest, GatherRepeatsRowsAndItsGradientAddsThemUp) {
   for (const int64_t width : {7, 10, 32, 1100})
     check_with_gradients([&](Trial& t) {
-      std::vector<int32_t> indices(width > 1000 ? 9 : 301);
-      for (size_t i = 0; i < indices.size(); ++i) indices[i] = i * i % 7;
+      std::vector<int32_t> indices(width > 1000 ? 9 : width == 7 ? 6001 : 301);
+      for (size_t i = 0; i < indices.size(); ++i) indices[i] = i % 3000 == 0 ? 3 : i * i % 7;
       const Given table = t.parameter({12, width}), list = t.parameter({12}),
                   ids = t.integers(indices, {t.sized("ids", std::ssize(indices))});
       t.expect(gather(table, ids), [&](auto r, auto c) { return table(ids[r], c); });
