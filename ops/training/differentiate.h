@@ -12,7 +12,9 @@ struct GradientOptions {
   bool recompute = false;
 };
 
-/// The gradient of `result` with respect to each of `variables`, in its type; absent where `result` does not depend on it.
-std::vector<Variable> gradients(Variable result, const std::vector<Variable>& variables, const GradientOptions& options = {});
+/// The gradient of `result` with respect to each of `variables`, in its type; absent where `result` does not depend on
+/// it.
+std::vector<Variable> gradients(Variable result, const std::vector<Variable>& variables,
+                                const GradientOptions& options = {});
 
 }  // namespace weft
