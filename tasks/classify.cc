@@ -6,6 +6,7 @@
 #include "weft/runtime/require.h"
 #include "weft/tasks/input_reader.h"
 #include "weft/tasks/model.h"
+#include "weft/tasks/replicas.h"
 
 namespace weft {
 namespace {
@@ -96,6 +97,8 @@ std::string why_no_classifier(const Facts& facts) {
 }  // namespace
 
 std::vector<Classification> Model::classify(const Inputs& inputs, const ClassifyOptions& options) const {
+  if (replicas_)
+    return replicas_->share(inputs, [&](const Model& one, const Inputs& some) { return one.classify(some, options); });
   const std::shared_lock version(loaded_->weights_mutex);
   const Head head = facts().head;
   const bool by_token = head == Head::token_classifier;
@@ -132,6 +135,9 @@ std::vector<Classification> Model::classify(const Inputs& inputs, const Classify
 
 std::vector<Relevance> Model::rerank(const std::string& query, const Inputs& texts,
                                      const RerankOptions& options) const {
+  if (replicas_)
+    return replicas_->share(texts,
+                            [&](const Model& one, const Inputs& some) { return one.rerank(query, some, options); });
   const std::shared_lock version(loaded_->weights_mutex);
   require(facts().head == Head::sequence_classifier && facts().labels.size() == 1,
           "{} is no cross-encoder: reranking needs a sequence classifier with one label, but {}", loaded_->name(),

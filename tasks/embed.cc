@@ -8,6 +8,7 @@
 #include "weft/runtime/spelling.h"
 #include "weft/tasks/input_reader.h"
 #include "weft/tasks/model.h"
+#include "weft/tasks/replicas.h"
 
 namespace weft {
 namespace {
@@ -106,6 +107,9 @@ Variable embedding(const NetworkOutputs& outputs, const Sequences& source, const
 }
 
 std::vector<Embedding> Model::embed_each(const Inputs& inputs, const EmbedOptions& options) const {
+  if (replicas_)
+    return replicas_->share(inputs,
+                            [&](const Model& one, const Inputs& some) { return one.embed_each(some, options); });
   std::vector<Embedding> embeddings;
   for (Example& example : run(*loaded_, inputs, options).examples)
     embeddings.push_back({example, std::move(example.values)});
@@ -113,13 +117,14 @@ std::vector<Embedding> Model::embed_each(const Inputs& inputs, const EmbedOption
 }
 
 Tensor Model::embed(const Inputs& inputs, const EmbedOptions& options) const {
-  const auto [examples, width] = run(*loaded_, inputs, options);
+  if (inputs.empty()) return Tensor(f32, {0, run(*loaded_, inputs, options).width});
+  const std::vector<Embedding> examples = embed_each(inputs, options);
+  const int64_t width = std::ssize(examples.front().values);
+  for (size_t i = 0; i < examples.size(); ++i) require(examples[i].error.empty(), "input {}: {}", i, examples[i].error);
   Tensor vectors(f32, {std::ssize(examples), width});
-  for (size_t i = 0; i < examples.size(); ++i) {
-    require(examples[i].error.empty(), "input {}: {}", i, examples[i].error);
+  for (size_t i = 0; i < examples.size(); ++i)
     std::ranges::copy(examples[i].values, static_cast<float*>(vectors.data) + i * width);
-  }
-  if (const auto cut = std::ranges::count(examples, true, &Example::truncated))
+  if (const auto cut = std::ranges::count(examples, true, &Embedding::truncated))
     context().log(LogLevel::warning, fmt::format("{} of {} texts were too long, and were cut", cut, examples.size()));
   return vectors;
 }

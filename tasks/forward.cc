@@ -5,6 +5,7 @@
 #include "weft/runtime/spelling.h"
 #include "weft/tasks/loaded_model.h"
 #include "weft/tasks/model.h"
+#include "weft/tasks/replicas.h"
 
 namespace weft {
 namespace {
@@ -142,6 +143,7 @@ Forwarded forward_tokens(LoadedModel& model, const Tensors& inputs) {
 }  // namespace
 
 Tensors Model::forward(const Tensors& inputs) const {
+  if (replicas_) return replicas_->on_one([&](const Model& one) { return one.forward(inputs); });
   const std::shared_lock version(loaded_->weights_mutex);
   require_known_names(inputs, facts());
   auto [examples, positions, width] =

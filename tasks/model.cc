@@ -3,11 +3,16 @@
 
 #include "weft/runtime/require.h"
 #include "weft/tasks/loaded_model.h"
+#include "weft/tasks/replicas.h"
 
 namespace weft {
 
 Model Model::load(const std::string& name, const ModelOptions& options) {
-  return Model(std::make_shared<LoadedModel>(name, options));
+  if (device_list(options.device).size() == 1) return Model(std::make_shared<LoadedModel>(name, options));
+  auto replicas = std::make_shared<Replicas>(name, options);
+  Model model = replicas->models().front();
+  model.replicas_ = std::move(replicas);
+  return model;
 }
 
 Tokenizer Model::load_tokenizer(const std::string& name, const ModelOptions& options) {
@@ -18,11 +23,19 @@ Tokenizer Model::load_tokenizer(const std::string& name, const ModelOptions& opt
 }
 
 std::vector<Generation> Model::generate(const Prompts& prompts, const GenerateOptions& options) const {
+  // Pieces are promised on the caller's thread.
+  if (replicas_ && options.on_piece)
+    return replicas_->on_one([&](const Model& one) { return one.generate(prompts, options); });
+  if (replicas_)
+    return replicas_->share(prompts,
+                            [&](const Model& one, const Prompts& some) { return one.generate(some, options); });
   const std::shared_lock version(loaded_->weights_mutex);
   return loaded_->generator().generate(prompts, options);
 }
 
 std::vector<Score> Model::score(const Prompts& prompts, const ScoreOptions& options) const {
+  if (replicas_)
+    return replicas_->share(prompts, [&](const Model& one, const Prompts& some) { return one.score(some, options); });
   const std::shared_lock version(loaded_->weights_mutex);
   return loaded_->generator().score(prompts, options);
 }
@@ -32,6 +45,7 @@ bool Model::has_tokenizer() const { return loaded_->find_tokenizer().has_value()
 const Facts& Model::facts() const { return loaded_->facts(); }
 const Context& Model::context() const { return loaded_->context(); }
 DType Model::dtype() const { return loaded_->dtype(); }
+int Model::replicas() const { return replicas_ ? static_cast<int>(replicas_->models().size()) : 1; }
 
 Tensors Model::parameters() const {
   const std::lock_guard lock(context());

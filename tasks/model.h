@@ -17,6 +17,7 @@
 namespace weft {
 
 class LoadedModel;
+class Replicas;
 
 using Prompts = ListOf<Prompt>;
 
@@ -63,6 +64,8 @@ class Model {
   const Facts& facts() const;
   const Context& context() const;
   DType dtype() const;
+  /// How many devices it was loaded on. They share out requests; `context`, `launch` and `memory` are the first one's.
+  int replicas() const;
   /// The parameters by name, as the checkpoint holds them; or, once trained, views of the Trainer's own.
   Tensors parameters() const;
   MemoryUse memory() const;
@@ -80,6 +83,7 @@ class Model {
 
  private:
   std::shared_ptr<LoadedModel> loaded_;
+  std::shared_ptr<Replicas> replicas_;  // Null on one device.
 };
 
 }  // namespace weft

@@ -11,7 +11,7 @@ class EncoderCommand : public RecordCommand {
   size_t open() override {
     const bool on_gpu = loaded_.emplace(load()).context().device().is_cuda();
     // Several batches, so that reading overlaps running; but on the CPU few enough that answers keep coming.
-    return (on_gpu ? 8192 : 256) / (model().facts().image ? 8 : 1);
+    return model().replicas() * (on_gpu ? 8192 : 256) / (model().facts().image ? 8 : 1);
   }
 
   const Model& model() const { return loaded_.value(); }

@@ -9,7 +9,10 @@ class PromptCommand : public RecordCommand {
  protected:
   using RecordCommand::RecordCommand;
 
-  size_t open() override { return loaded_.emplace(load()).context().device().is_cuda() ? 1024 : 32; }
+  size_t open() override {
+    const size_t each = loaded_.emplace(load()).context().device().is_cuda() ? 1024 : 32;
+    return each * model().replicas();
+  }
   const Model& model() const { return loaded_.value(); }
 
   /// Calls `call` on the prompts of those records that hold no image.

@@ -1,6 +1,7 @@
 // Reads the options that say how a model is found and run.
 #include "weft/tools/model_command.h"
 
+#include "weft/tasks/replicas.h"
 #include "weft/tools/console.h"
 
 namespace weft::tools {
@@ -29,8 +30,11 @@ void ModelCommand::add_model() {
 void ModelCommand::add_model_options() {
   ModelOptions& target = model_options_;
   group("Model");
-  add("--device", "auto|cpu|cuda[:N]", "Where to run; by default on the GPU if one is usable",
-      [&](std::string_view text) { target.device = text == "auto" ? "auto" : to_string(Device::parse(text)); });
+  add("--device", "auto|cpu|cuda[:N]",
+      "Where to run, or a list such as cuda:0,cuda:1; by default a GPU if one is usable", [&](std::string_view text) {
+        device_list(text);  // A wrong name is wrong usage.
+        target.device = text;
+      });
   add("--dtype", "f32|f16|bf16", "By default f32 on the CPU, and f16 or bf16 on the GPU", [&](std::string_view text) {
     target.dtype = choose<DType>(
         text, {{"f32", f32}, {"f16", f16}, {"bf16", bf16}, {"float32", f32}, {"float16", f16}, {"bfloat16", bf16}});
