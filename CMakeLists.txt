@@ -32,15 +32,16 @@ else()
   list(FILTER sources EXCLUDE REGEX "(\\.cu|/cuda(_[a-z]+)?\\.cc)$")
 endif()
 
+include(cmake/ranks.cmake)
 include(cmake/definitions.cmake)
 
 add_library(weft SHARED ${sources} ${WEFT_DEFINITIONS_SOURCE})
 add_library(weft::weft ALIAS weft)
 target_compile_features(weft PUBLIC cxx_std_20)
 target_include_directories(weft PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
-target_link_libraries(weft PRIVATE weft_options weft_dependencies)
+target_link_libraries(weft PRIVATE weft_options weft_dependencies ${CMAKE_DL_LIBS})
 if(WEFT_HAS_CUDA)
-  target_link_libraries(weft PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+  target_link_libraries(weft PRIVATE CUDA::cudart_static)
   # Where it finds cuBLAS at run time.
   set_property(TARGET weft APPEND PROPERTY BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR})
   set_property(TARGET weft APPEND PROPERTY INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})

@@ -1,22 +1,10 @@
 // Loads cuBLASLt and cuDNN, and makes their handles.
 #include "weft/runtime/cuda_libraries.h"
 
-#include <dlfcn.h>
-
 #include "weft/runtime/cuda.h"
 #include "weft/runtime/require.h"
 
 namespace weft {
-
-Library::Library(const std::string& file) : library_(dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL)) {
-  if (!library_) fail("{}; put its folder in LD_LIBRARY_PATH, or choose the CPU as the device", dlerror());
-}
-
-void* Library::address(const char* name) const {
-  void* found = dlsym(library_, name);
-  if (!found) fail("{}", dlerror());
-  return found;
-}
 
 Blas::Blas() : library_(fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR)) {
   check(cublasLtCreate(&handle), "starting");

@@ -3,25 +3,9 @@
 
 #include <cublasLt.h>
 
-#include <string>
+#include "weft/runtime/library.h"
 
 namespace weft {
-
-/// A shared library that stays loaded, as libraries that hold GPU code must.
-class Library {
- public:
-  explicit Library(const std::string& file);
-
-  template <class Function>
-  Function* find(const char* name) const {
-    return reinterpret_cast<Function*>(address(name));
-  }
-
- private:
-  void* address(const char* name) const;
-
-  void* library_;
-};
 
 /// A cuBLASLt handle, and the functions that Weft calls, under their own names.
 class Blas {
@@ -37,7 +21,6 @@ class Blas {
 
   cublasLtHandle_t handle = nullptr;
 
-#define WEFT_LOADED(name) decltype(::name)* const name = library_.find<decltype(::name)>(#name)
   WEFT_LOADED(cublasLtCreate);
   WEFT_LOADED(cublasLtDestroy);
   WEFT_LOADED(cublasLtGetStatusString);
@@ -48,7 +31,6 @@ class Blas {
   WEFT_LOADED(cublasLtMatmulPreferenceInit_internal);
   WEFT_LOADED(cublasLtMatmulPreferenceSetAttribute);
   WEFT_LOADED(cublasLtMatrixLayoutInit_internal);
-#undef WEFT_LOADED
 };
 
 }  // namespace weft

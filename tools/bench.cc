@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "weft/runtime/spelling.h"
+#include "weft/tasks/replicas.h"
 #include "weft/tools/console.h"
 #include "weft/tools/json_line.h"
 #include "weft/tools/measure.h"
@@ -32,6 +33,7 @@ class Bench : public ModelCommand {
   }
 
   int run() override {
+    require_usage(device_list(model_options_.device).size() == 1, "bench measures one device, not a list");
     if (list_) {
       for (const Workload& workload : workloads_) print(workload.name + '\n');
       return 0;

@@ -36,15 +36,24 @@ class Training : public ModelCommand {
     for (const std::string key : {"train_data", "eval_data"})
       require_usage(sides_[key + ".source"] == sides_[key + ".target"], "{} needs both a source and a target", key);
     require_usage(!job_.resume || !job_.overwrite, "give --resume or --overwrite, not both");
+    require_usage(!(job_.batch_size && batch_size_each_) && !(job_.eval_batch_size && eval_batch_size_each_),
+                  "set the size of a batch in all or per device, not both");
     job_.model_options = model_options();
+    // Ranks end MPI only if they go out of scope with no error, so they must not outlast this call.
+    TrainingJob job = job_;
+    job.training.ranks = Ranks::launched();
+    const Ranks ranks = job.training.ranks.value_or(Ranks());
+    job.batch_size += int64_t{batch_size_each_} * ranks.size();
+    job.eval_batch_size += int64_t{eval_batch_size_each_} * ranks.size();
 
     TrainDisplay display(json_);
-    const bool finished = train(job_, {.on_activity = show_status,
-                                       .on_start = catch_stop_signals,
-                                       .on_step = [&](const JobProgress& progress) { display.show_step(progress); },
-                                       .on_log = [&](const StepLog& entry) { display.show_log(entry); },
-                                       .should_stop = [] { return stop_signal() != 0; }});
-    return finished ? 0 : 128 + stop_signal();  // As a shell reports a signal.
+    const bool finished = train(job, {.on_activity = show_status,
+                                      .on_start = catch_stop_signals,
+                                      .on_step = [&](const JobProgress& progress) { display.show_step(progress); },
+                                      .on_log = [&](const StepLog& entry) { display.show_log(entry); },
+                                      .should_stop = [] { return stop_signal() != 0; }});
+    const int signal = static_cast<int>(ranks.max(stop_signal()));  // Also waits until the leader has saved.
+    return finished ? 0 : 128 + signal;                             // As a shell reports a signal.
   }
 
  private:
@@ -133,9 +142,11 @@ class Training : public ModelCommand {
 
   void add_batches() {
     group("Batches and steps");
-    add_count("--batch-size,--per-device-train-batch-size", job_.batch_size, "Examples in a batch; by default 8");
+    add_count("--batch-size", job_.batch_size, "Examples in a batch, of all ranks together; by default 8");
+    add_count("--per-device-train-batch-size", batch_size_each_, "Or so many for each rank");
     add_count("--batch-tokens", job_.batch_tokens, "The most tokens in a batch");
-    add_count("--eval-batch-size,--per-device-eval-batch-size", job_.eval_batch_size, "By default as in training");
+    add_count("--eval-batch-size", job_.eval_batch_size, "By default as in training");
+    add_count("--per-device-eval-batch-size", eval_batch_size_each_, "Or so many for each rank");
     add_count("--gradient-accumulation-steps", job_.gradient_accumulation_steps, "Batches in a step");
     add("--shuffle", job_.shuffle, "Anew in each epoch; on by default");
     add("--dataloader-drop-last", job_.dataloader_drop_last, "Leave out an epoch's last batch if it is not full");
@@ -183,6 +194,7 @@ class Training : public ModelCommand {
 
   TrainingJob job_;
   std::map<std::string, bool> sides_;  // Whether each of the aligned files is named.
+  int batch_size_each_ = 0, eval_batch_size_each_ = 0;
   bool json_ = false;
 };
 

@@ -9,6 +9,7 @@
 #include "weft/ops/ops.h"
 #include "weft/ops/rewrites.h"
 #include "weft/ops/training/differentiate.h"
+#include "weft/ops/training/exchange.h"
 #include "weft/ops/training/flat_layout.h"
 #include "weft/ops/training/op.h"
 
@@ -99,6 +100,9 @@ class Learner::Buffers {
     std::multimap<int, size_t> by_place;
     for (size_t i = 0; i < found.size(); ++i)
       if (found[i]) by_place.emplace(found[i].producer() ? found[i].producer()->place : 0, i);
+    const auto size = [&](size_t i) { return variables[i].shape().resolve().elements(); };
+    SliceMarks marks(exchange.get());
+    for (const auto& [place, i] : by_place) marks.expect(views[i].second, size(i));
     Variable sums = state(graph, Update::gradients);
     for (const auto& [place, i] : by_place) {
       const Node* maker = found[i].producer();
@@ -106,10 +110,12 @@ class Learner::Buffers {
       sums = maker && maker->as<OuterProduct>()
                  ? graph.add<AccumulateProduct>({sums, maker->inputs[0], maker->inputs[1]}, views[i].second)
                  : graph.add<Accumulate>({sums, found[i]}, views[i].second);
+      sums = marks.after(sums, views[i].second, size(i));
     }
     graph.edit_at(nullptr);
     // A loss that is not finite may have finite gradients. Zero times it spoils their norm, and so stops the update.
-    if (!start) graph.add<Accumulate>({sums, reshape(scale(result, 0), {1})}, 0);
+    if (!start) sums = graph.add<Accumulate>({sums, reshape(scale(result, 0), {1})}, 0);
+    marks.finish(sums);
   }
 
   void add_update(Graph& graph) const {
@@ -128,6 +134,7 @@ class Learner::Buffers {
   const FlatLayout layout;
   std::map<int, std::string> names;  // Of the buffers that this optimizer needs, by their place in Update's inputs.
   std::map<std::string, Tensor> parameters;
+  std::unique_ptr<GradientExchange> exchange;  // Null without ranks.
 
  private:
   FlatLayout make_layout(const Graph& original) const {
@@ -147,6 +154,10 @@ Learner::Learner(std::shared_ptr<Executor> executor, const Graph& graph, Learner
   for (const auto& [buffer, name] : buffers.names) buffers.executor->declare_state(buffers.state(declarations, buffer));
   buffers.parameters = buffers.views(Update::masters);
   buffers.fill(buffers.parameters, buffers.executor->weights().values());
+  if (const auto& ranks = buffers.options.ranks)
+    buffers.exchange =
+        std::make_unique<GradientExchange>(buffers.executor->context(), *ranks, graph, buffers.layout,
+                                           buffers.executor->state(buffers.state_name(Update::gradients)));
 }
 
 Learner::~Learner() = default;
@@ -166,6 +177,11 @@ Program Learner::compile_update() const {
   Graph graph;
   buffers_->add_update(graph);
   return weft::compile(graph, buffers_->executor);
+}
+
+void Learner::sum_gradients(const std::function<void()>& last_pass) {
+  require(buffers_->exchange, "sum_gradients: the learner has no ranks");
+  buffers_->exchange->sum(last_pass);
 }
 
 Tensor Learner::update_values(float learning_rate, int64_t step) const {

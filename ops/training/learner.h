@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "weft/graph/program.h"
+#include "weft/runtime/ranks.h"
 
 namespace weft {
 
@@ -22,7 +23,8 @@ struct LearnerOptions {
   Optimizer optimizer;
   /// By a parameter's name. By default all learn, and those with two or more dimensions decay.
   std::function<bool(const std::string&)> learns, decays;
-  bool recompute = false;  ///< As in GradientOptions.
+  bool recompute = false;      ///< As in GradientOptions.
+  std::optional<Ranks> ranks;  ///< Those that `sum_gradients` sums over.
 };
 
 /// How much of a training step a program does.
@@ -51,6 +53,9 @@ class Learner {
   /// else at the further input `from + ".gradient"`. The program keeps the graph's outputs.
   Program compile(const Graph& graph, Pass pass, const std::string& from = "loss") const;
   Program compile_update() const;
+  /// Calls `last_pass`, which launches a `Pass::backward`, and sums the gradients of all ranks as it finishes them.
+  /// A rank with no pass to run gives none.
+  void sum_gradients(const std::function<void()>& last_pass);
   /// For update number `step`, counted from 1.
   Tensor update_values(float learning_rate, int64_t step) const;
 

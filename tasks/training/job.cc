@@ -5,7 +5,9 @@
 #include <cmath>
 
 #include "weft/runtime/require.h"
+#include "weft/tasks/training/input_watch.h"
 #include "weft/tasks/training/job_folder.h"
+#include "weft/tasks/training/job_ranks.h"
 
 namespace weft {
 namespace {
@@ -60,6 +62,7 @@ class Run {
   Run(const TrainingJob& job, const JobObserver& observer)
       : job_(job),
         observer_(observer),
+        ranks_(ranks_of(job)),
         folder_(job),
         pool_(job.model_options.threads),
         inputs_(open_inputs(job, pool_, observer)),
@@ -70,10 +73,12 @@ class Run {
 
   bool run() {
     folder_.begin(trainer_, state_);
+    require_same_job(ranks_, state_);
     require(step() <= steps(), "cannot resume: the checkpoint is of step {}, but the job ends at step {}", step(),
             steps());
     inform(fmt::format("training on {} for {} steps, with {} examples", inputs_.model.context().device(), steps(),
                        inputs_.training.size()));
+    if (ranks_.size() > 1) inform(fmt::format("{} ranks share each batch", ranks_.size()));
     observer_.on_start();
     if (state_.unlogged > 0 && logs_at(step())) report();  // A stop has cut this step's evaluation short.
     if (!take_steps()) return false;
@@ -100,23 +105,32 @@ class Run {
     return step == steps() || evaluates_at(step) || is_multiple(step, job_.logging_steps) ||
            (step == 1 && job_.logging_first_step);
   }
-  bool stopping() { return stopping_ = stopping_ || observer_.should_stop(); }
+  bool stopping() { return stopping_ = stopping_ || ranks_.max(observer_.should_stop()) > 0; }
   void inform(const std::string& message) const { job_.model_options.log(LogLevel::info, message); }
 
   /// Returns whether all are taken and logged.
   bool take_steps() {
-    Feed feed(inputs_.training, order_, pool_, options_.seed, state_.position);
+    Feed feed(inputs_.training, order_, pool_, options_.seed, share_of_steps(job_, inputs_.training.tokens()),
+              state_.position);
     // A GPU gets its next step before the last one is waited for.
     const int64_t ahead = inputs_.model.context().device().is_cuda() ? 1 : 0;
     started_ = Clock::now();
     while (trainer_.steps() < steps() && !stopping()) {
+      const Clock::time_point asked = Clock::now();
       const PreparedStep prepared = feed.next();
+      const Clock::duration waited = Clock::now() - asked;
       Queued& queued = queued_.emplace_back(Queued{prepared.after});
       for (const Batch& batch : prepared.batches)
         queued.work += batch.pixels.data ? batch.pixels.shape[0] : batch.tokens();
+      queued.work = std::llround(ranks_.sum(static_cast<double>(queued.work)));
       trainer_.queue(prepared.batches);
       const int64_t newest = trainer_.steps();
       collect_down_to(saves_at(newest) || evaluates_at(newest) ? 0 : ahead);
+      if (const auto share = input_watch_.add(Clock::now() - asked, waited))
+        job_.model_options.log(LogLevel::warning,
+                               fmt::format("the input is the limit: the job waits for its batches {:.0f}% of the time; "
+                                           "give it more CPU threads, a faster disk, or smaller images",
+                                           100 * *share));
       if (saves_at(newest)) save();
     }
     collect_down_to(0);
@@ -178,20 +192,20 @@ class Run {
     const OrderOptions like = training_order(job_);
     DataOrder order(data.tokens(), job_.eval_batch_size ? OrderOptions{job_.eval_batch_size}
                                                         : OrderOptions{like.batch_size, like.batch_tokens});
-    Feed feed(data, order, pool_, options_.seed);
+    Feed feed(data, order, pool_, options_.seed, share_of_steps(job_, data.tokens()));
     Evaluation total;
     for (DataPosition position; position.epoch == 0;) {
       if (stopping()) return std::nullopt;
       observer_.on_activity(fmt::format("evaluating: {} of {} examples", position.taken, data.size()));
       const PreparedStep prepared = feed.next();
       try {
-        total += trainer_.evaluate(prepared.batches[0]);
+        for (const Batch& batch : prepared.batches) total += trainer_.evaluate(batch);
       } catch (const Error& error) {
         give_up(fmt::format("evaluating after step {}: {}", step(), error.what()));
       }
       position = prepared.after;
     }
-    return total;
+    return combined(ranks_, total);
   }
 
   [[noreturn]] void give_up(std::string_view cause) const {
@@ -207,6 +221,7 @@ class Run {
 
   const TrainingJob& job_;
   const JobObserver& observer_;
+  Ranks ranks_;
   JobFolder folder_;
   ThreadPool pool_;
   JobInputs inputs_;
@@ -216,6 +231,7 @@ class Run {
   Trainer trainer_;
 
   std::deque<Queued> queued_;
+  InputWatch input_watch_;
   bool stopping_ = false, just_saved_ = false, is_warm_ = false;
   Clock::time_point started_;
   int64_t work_ = 0, timed_steps_ = 0;
@@ -247,6 +263,7 @@ bool train(const TrainingJob& given, const JobObserver& watching) try {
   TrainingJob job = given;
   job.model_options.seed = job.training.seed;
   JobObserver observer = watching;
+  take_place(job, observer);
   std::apply([](auto&... callbacks) { (make_callable(callbacks), ...); },
              std::tie(job.model_options.log, observer.on_activity, observer.on_start, observer.on_step, observer.on_log,
                       observer.should_stop));

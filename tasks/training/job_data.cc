@@ -140,6 +140,7 @@ PreparedStep Feed::next() {
   while (ahead_.size() <= steps_ahead) {
     StepExamples step = order_.step_at(position_);
     position_ = step.after;
+    share_(step);
     ahead_.push_back(std::async(std::launch::async, [this, step = std::move(step)] {
       PreparedStep prepared{.after = step.after};
       for (const auto& members : step.batches)

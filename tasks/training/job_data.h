@@ -46,9 +46,10 @@ struct PreparedStep {
 /// Stays a few steps ahead of its reader.
 class Feed {
  public:
-  /// The first three must outlive it.
-  Feed(const DataSet& data, DataOrder& order, ThreadPool& pool, uint64_t seed, DataPosition start = {})
-      : data_(data), order_(order), pool_(pool), seed_(seed), position_(start) {}
+  /// The first three must outlive it. `share` leaves in a step what this rank computes.
+  Feed(const DataSet& data, DataOrder& order, ThreadPool& pool, uint64_t seed, std::function<void(StepExamples&)> share,
+       DataPosition start = {})
+      : data_(data), order_(order), pool_(pool), seed_(seed), share_(std::move(share)), position_(start) {}
 
   PreparedStep next();
 
@@ -57,6 +58,7 @@ class Feed {
   DataOrder& order_;
   ThreadPool& pool_;
   uint64_t seed_;
+  std::function<void(StepExamples&)> share_;
   DataPosition position_;
   std::deque<std::future<PreparedStep>> ahead_;
 };

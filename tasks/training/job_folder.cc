@@ -11,6 +11,7 @@
 #include "weft/formats/json.h"
 #include "weft/formats/mapped_file.h"
 #include "weft/tasks/training/job_curve.h"
+#include "weft/tasks/training/job_ranks.h"
 
 namespace weft {
 namespace {
@@ -56,7 +57,9 @@ void sync(const fs::path& folder) {
 
 }  // namespace
 
-JobFolder::JobFolder(const TrainingJob& job) : job_(job), path_(job.output_dir) { require_permission(); }
+JobFolder::JobFolder(const TrainingJob& job) : job_(job), ranks_(ranks_of(job)), path_(job.output_dir) {
+  if (ranks_.leads()) require_permission();
+}
 
 void JobFolder::require_permission() {
   require(!fs::exists(path_) || fs::is_directory(path_), "{}: is not a folder", path_);
@@ -110,6 +113,12 @@ std::map<int64_t, fs::path> JobFolder::checkpoints() const {
 }
 
 void JobFolder::begin(Trainer& trainer, JobState& state) {
+  if (!ranks_.leads()) {
+    ranks_.wait_for_all();  // The leader has taken the folder.
+    if (const auto found = checkpoints(); job_.resume && !found.empty())
+      restore(found.rbegin()->second, trainer, state);
+    return;
+  }
   fs::create_directories(path_);
   const bool is_taken =
       flock(lock_.emplace(path_, O_RDONLY | O_DIRECTORY).descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
@@ -132,6 +141,7 @@ void JobFolder::begin(Trainer& trainer, JobState& state) {
   write_manifest();
   write_atomically(path_ / metrics_name, true, metrics_);
   metrics_file_.emplace(path_ / metrics_name, O_WRONLY | O_APPEND);
+  ranks_.wait_for_all();
 }
 
 void JobFolder::restore(const fs::path& checkpoint, Trainer& trainer, JobState& state) {
@@ -153,12 +163,14 @@ void JobFolder::restore(const fs::path& checkpoint, Trainer& trainer, JobState& 
 }
 
 void JobFolder::log(const StepLog& entry) {
+  if (!ranks_.leads()) return;
   const std::string line = entry.json();
   metrics_file_.value().write(line);
   metrics_ += line;
 }
 
 void JobFolder::draw_curve() const {
+  if (!ranks_.leads()) return;
   const std::string title =
       fmt::format("{}, {}", fs::exists(job_.model) ? fs::canonical(job_.model).filename().native() : job_.model,
                   job_.training.task.value());
@@ -166,7 +178,7 @@ void JobFolder::draw_curve() const {
 }
 
 void JobFolder::save(const Model& model, const Trainer& trainer, const JobState& state) const {
-  if (checkpoints().contains(state.last.step)) return;
+  if (!ranks_.leads() || checkpoints().contains(state.last.step)) return;
   const Json saved = {{"version", format_version},
                       {"step", state.last.step},
                       {"loss", state.last.loss},
@@ -194,12 +206,13 @@ std::string JobFolder::last_checkpoint() const {
 }
 
 void JobFolder::prune() const {
-  if (job_.save_total_limit == 0) return;
+  if (!ranks_.leads() || job_.save_total_limit == 0) return;
   for (auto found = checkpoints(); std::ssize(found) > job_.save_total_limit; found.erase(found.begin()))
     remove(found.begin()->second);
 }
 
 void JobFolder::publish(const Model& model) {
+  if (!ranks_.leads()) return;
   unpublish();
   const fs::path staged = fresh_staging();
   model.save(staged, {.merge_adapters = job_.merge_adapters});

@@ -17,6 +17,7 @@ struct JobState {
 };
 
 /// Whenever the process dies, the folder holds whole checkpoints only. It removes nothing that no job wrote.
+/// Only the leading rank changes it.
 class JobFolder {
  public:
   /// Throws if the job may not use its folder, and changes nothing. `job` must outlive it.
@@ -47,6 +48,7 @@ class JobFolder {
   void remove(const std::filesystem::path& entry) const;
 
   const TrainingJob& job_;
+  Ranks ranks_;
   std::filesystem::path path_;
   std::vector<std::string> published_;  // The model's entries in the folder itself.
   std::optional<File> lock_, metrics_file_;

@@ -98,6 +98,11 @@ auto Trainer::Loop::launch(const Recipe& recipe, const Batch& batch, float weigh
   return {chosen, chosen.launch(feeds_)};
 }
 
+auto Trainer::Loop::launch_update(const Feed& values) -> Launched {
+  if (!update_) update_ = learner->compile_update();
+  return {*update_, update_->launch({&values, 1})};
+}
+
 Tensors Trainer::Loop::read(const Launched& launched) const {
   Tensors outputs;
   for (const Output& output : launched.program.graph().outputs()) {
@@ -155,6 +160,11 @@ void Trainer::Loop::queue(std::span<const Batch> batches) {
     if (count > 0) work.emplace_back(&batch, variant);
     labels += count;
   }
+  // Each pass of each rank has a random key of its own.
+  const Ranks ranks = options_.ranks.value_or(Ranks());
+  const std::vector<double> passes = ranks.gather(static_cast<double>(work.size()));
+  const auto draws_before = [&](int rank) { return draws_ + std::llround(std::reduce(&passes[0], &passes[0] + rank)); };
+  labels = std::llround(ranks.sum(static_cast<double>(labels)));
   require(labels > 0, "a step needs at least one label");
 
   const float weight = mean_weight(labels);
@@ -163,22 +173,28 @@ void Trainer::Loop::queue(std::span<const Batch> batches) {
     return new_flight(std::ssize(work));
   }();
   const Buffer landing = flight.landing;  // It must outlive what is queued, also if the flight does not.
-  int64_t draw = draws_;
+  int64_t draw = draws_before(ranks.rank());
+  const auto add_gradients = [&](size_t i) {
+    const std::lock_guard lock(context());
+    const Launched launched = launch({work[i].second, Pass::backward}, *work[i].first, weight, draw++);
+    context().copy(*launched.find(Objective::loss_output),
+                   {reinterpret_cast<float*>(landing.data()) + ++flight.losses, f32});
+  };
   try {
-    for (const auto& [batch, variant] : std::span(work).first(work.size() - 1)) {
+    for (size_t i = 0; i + 1 < work.size(); ++i) add_gradients(i);
+    if (options_.ranks) {
       const std::lock_guard lock(context());
-      const Launched launched = launch({variant, Pass::backward}, *batch, weight, draw++);
-      context().copy(*launched.find(Objective::loss_output),
-                     {reinterpret_cast<float*>(landing.data()) + ++flight.losses, f32});
+      learner->sum_gradients(work.empty() ? std::function<void()>() : [&] { add_gradients(work.size() - 1); });
     }
     apply(std::move(flight), [&](const Feed& update) {
-      return launch({work.back().second, Pass::step}, *work.back().first, weight, draw++, update);
+      if (options_.ranks) return launch_update(update);
+      return launch({work.back().second, Pass::step}, *work.back().first, weight, draw, update);
     });
   } catch (const Error&) {
     clear_gradients();
     throw;
   }
-  draws_ = draw;
+  draws_ = draws_before(ranks.size());
 }
 
 StepResult Trainer::Loop::collect() {
@@ -190,6 +206,7 @@ StepResult Trainer::Loop::collect() {
   StepResult result = flight.result;
   result.grad_norm = landing[0];
   result.loss = std::accumulate(landing + 1, landing + 1 + flight.losses, result.loss);
+  if (options_.ranks) result.loss = static_cast<float>(options_.ranks->sum(result.loss));
   if (std::isfinite(result.loss) && std::isfinite(result.grad_norm)) return result;
   --steps;
   fail("step {}: the loss is {} and the gradients' norm {}, and both must be finite; try a lower learning_rate",
@@ -209,6 +226,7 @@ Tensors Trainer::Loop::forward(const Batch& batch) {
 }
 
 void Trainer::Loop::backward(const std::string& output, const Tensor& gradient) {
+  require(!options_.ranks, "ranks take whole steps; backward and update are for one process");
   require(last_batch_, "backward needs a forward before it");
   const Batch& batch = *last_batch_;
   Variant variant = trainee.objective->check(batch, output.empty());
@@ -225,11 +243,10 @@ StepResult Trainer::Loop::update() {
   require(holds_gradients_, "update needs a backward before it");
   Flight flight = [&] {
     const std::lock_guard lock(context());
-    if (!update_) update_ = learner->compile_update();
     return new_flight(0);
   }();
   flight.result.loss = last_loss_;
-  apply(std::move(flight), [&](const Feed& update) { return Launched{*update_, update_->launch({&update, 1})}; });
+  apply(std::move(flight), [&](const Feed& update) { return launch_update(update); });
   return collect();
 }
 

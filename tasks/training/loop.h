@@ -62,6 +62,7 @@ class Trainer::Loop {
   /// For a caller who holds the context's lock.
   Launched launch(const Recipe& recipe, const Batch& batch, float weight, int64_t draw, std::optional<Feed> more = {});
   Tensors read(const Launched& launched) const;
+  Launched launch_update(const Feed& values);
   Flight new_flight(int64_t batches);
   /// Calls `queue_update` with the update's input when no request is using the weights, and sends `flight` after it.
   void apply(Flight flight, const std::function<Launched(const Feed&)>& queue_update);

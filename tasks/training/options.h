@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "weft/runtime/ranks.h"
 #include "weft/tasks/training/batch.h"
 
 namespace weft {
@@ -53,6 +54,9 @@ struct TrainOptions {
   bool gradient_checkpointing = false;  ///< Compute activations again in the backward pass, to save memory.
 
   uint64_t seed = 42;  ///< Of dropout and of new adapters.
+
+  /// Those that take every step together, each with its own batches, from the same starting weights.
+  std::optional<Ranks> ranks;
 };
 
 /// Throws for a value that is out of range.

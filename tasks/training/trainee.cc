@@ -68,7 +68,8 @@ LearnerOptions choose_learning(const Candidates& candidates, const Weights& weig
                         .max_grad_norm = options.max_grad_norm},
           .learns = [learning](const std::string& name) { return learning.contains(name); },
           .decays = [decaying](const std::string& name) { return decaying.contains(name); },
-          .recompute = options.gradient_checkpointing};
+          .recompute = options.gradient_checkpointing,
+          .ranks = options.ranks};
 }
 
 Candidates candidates_of(const Network& network) {
@@ -130,6 +131,8 @@ Trainee::Trainee(const Model& handle, const TrainOptions& options)
       dtype(training_dtype(*model)) {
   validate(options);
   require(!model->is_ensemble(), "{}: an ensemble cannot be trained; train its members", model->name());
+  require(handle.replicas() == 1, "{} has replicas, and cannot be trained; start a rank for each device",
+          model->name());
   require_fit(*task, model->facts());
   const Network network = with_lora(model->network(), options);
   objective =

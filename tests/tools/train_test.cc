@@ -80,7 +80,8 @@ TEST_F(Train, MistakesInTheJobNameTheirLine) {
     expect_refusal("weft train bad.yaml", 2, cause);
   };
   with("warmup_step: 3", "bad.yaml:8: train has no option 'warmup_step'; did you mean 'warmup_steps'?");
-  with("per_device_train_batch_size: 2", "bad.yaml:8: 'per_device_train_batch_size' is already set on line 6");
+  with("max_length: 2\nmax_seq_length: 2", "bad.yaml:9: 'max_seq_length' is already set on line 8");
+  with("per_device_train_batch_size: 2", "in all or per device, not both");
   with("lora:\n  r: 2\n  lora_alpa: 3",
        "bad.yaml:10: train has no option 'lora.lora_alpa'; did you mean 'lora.lora_alpha'?");
   with("lora: yes", "bad.yaml:8: lora: expected a map");

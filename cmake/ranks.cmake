@@ -1,0 +1,21 @@
+# Keeps in `sources` Open MPI and NCCL where their headers are found, and else their stubs. Neither is linked.
+
+pkg_check_modules(mpi QUIET ompi-c)
+if(mpi_FOUND)
+  list(FILTER sources EXCLUDE REGEX "/no_mpi\\.cc$")
+  list(TRANSFORM mpi_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE mpi_flags)
+  set_source_files_properties(runtime/open_mpi.cc PROPERTIES COMPILE_OPTIONS "${mpi_flags}")
+else()
+  list(FILTER sources EXCLUDE REGEX "/open_mpi\\.cc$")
+  message(STATUS "Open MPI was not found, so Weft will train in one process only")
+endif()
+
+if(WEFT_HAS_CUDA)
+  find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+endif()
+if(WEFT_HAS_CUDA AND NCCL_INCLUDE_DIR)
+  list(FILTER sources EXCLUDE REGEX "/no_nccl\\.cc$")
+  set_source_files_properties(runtime/cuda_nccl.cc PROPERTIES COMPILE_OPTIONS "-idirafter${NCCL_INCLUDE_DIR}")
+else()
+  list(FILTER sources EXCLUDE REGEX "/cuda_nccl\\.cc$")
+endif()

@@ -1,0 +1,25 @@
+// What each rank takes of a job: a device, threads, and a share of every batch.
+#pragma once
+
+#include "weft/formats/data_order.h"
+#include "weft/tasks/training/job_folder.h"
+
+namespace weft {
+
+inline Ranks ranks_of(const TrainingJob& job) { return job.training.ranks.value_or(Ranks()); }
+
+/// Gives the job this rank's device and threads, and leaves its messages and its observer's calls to the leader.
+void take_place(TrainingJob& job, JobObserver& observer);
+
+/// Leaves in a step's batches what this rank computes, which may be nothing. `tokens` has the length of each example.
+/// A batch is cut into runs of about equally many tokens; but one for embedding, whose examples are each other's
+/// negatives, goes whole to the rank whose turn it is.
+std::function<void(StepExamples&)> share_of_steps(const TrainingJob& job, const std::vector<int32_t>& tokens);
+
+/// Throws unless this rank has the leader's model, data, settings and step.
+void require_same_job(const Ranks& ranks, const JobState& state);
+
+/// The evaluation of all ranks' batches.
+Evaluation combined(const Ranks& ranks, const Evaluation& own);
+
+}  // namespace weft
