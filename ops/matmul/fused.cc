@@ -27,7 +27,8 @@ class Parts {
     const TensorView normalized = !op.norm ? x : op.keeps_normalized ? whole.outputs[1] : make_room(x.width());
     if (op.norm)
       norm_.emplace(std::make_shared<Norm>(*op.norm), whole.context,
-                    Views{x, in[FusedMatmul::scale], in[FusedMatmul::shift], {}}, Views{normalized});
+                    Views{x, in[FusedMatmul::scale], in[FusedMatmul::shift], {}}, Views{normalized},
+                    std::vector<bool>{false, whole.settled[FusedMatmul::scale], whole.settled[FusedMatmul::shift]});
 
     product_offset_ = passed_bytes_;
     const TensorView product = op.gate ? make_room(2 * out.width()) : out;

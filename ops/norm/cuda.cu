@@ -11,22 +11,22 @@ namespace {
 
 constexpr int held_packs = 4, most_threads = 512, warps_per_block = 4;
 
-/// This thread's part of a row. `read(column)` loads what the row has there.
-template <class P, class Read>
+/// This thread's part of a row. `read(column)` loads what the row has there. With one pack held, it has no more.
+template <class P, class Read, int Held = held_packs>
 class HeldRow {
  public:
   __device__ HeldRow(int width, Read read) : width_(width), read_(read) {
     WEFT_UNROLL
-    for (int h = 0; h < held_packs; ++h)
+    for (int h = 0; h < Held; ++h)
       if (column(h) < width) held_[h] = read(column(h));
   }
 
   template <class Body>
   __device__ void for_each(const Body& body) const {
     WEFT_UNROLL
-    for (int h = 0; h < held_packs; ++h)
+    for (int h = 0; h < Held; ++h)
       if (column(h) < width_) body(column(h), held_[h]);
-    for (int h = held_packs; column(h) < width_; ++h) body(column(h), read_(column(h)));
+    for (int h = Held; Held > 1 && column(h) < width_; ++h) body(column(h), read_(column(h)));
   }
 
   /// The sum over the whole row of `term(item, i)`, for each element i of each item.
@@ -45,7 +45,7 @@ class HeldRow {
 
   int width_;
   Read read_;
-  std::invoke_result_t<Read, int> held_[held_packs];
+  std::invoke_result_t<Read, int> held_[Held];
 };
 
 template <class P, class T>
@@ -61,15 +61,17 @@ struct NormArguments {
   int width;
 };
 
-template <class P, class T = typename P::Element>
+/// With one pack for each thread, the scale and the shift must be settled: they are loaded before the row exists.
+template <class P, int Held, class T = typename P::Element>
 __global__ void __launch_bounds__(most_threads) normalize(const NormArguments<T> a) {
-  const int64_t row = int64_t{blockIdx.x} * blockDim.y + threadIdx.y;
-  const int first = threadIdx.x * P::size;
+  // The last rows go first. They are the likeliest to be in L2, and the next kernel starts with the first.
+  const int64_t row = int64_t{gridDim.x - 1 - blockIdx.x} * blockDim.y + threadIdx.y;
+  P scale, shift;
+  const auto load_parameters = [&](int column) {
+    scale = load_or<P>(a.scale, 0, column, 1), shift = load_or<P>(a.shift, 0, column, 0);
+  };
   release_next_kernel();
-  if (blockIdx.x == 0 && first < a.width) {
-    if (a.scale) prefetch(a.scale.data + first);
-    if (a.shift) prefetch(a.shift.data + first);
-  }
+  if (Held == 1 && threadIdx.x * P::size < a.width) load_parameters(threadIdx.x * P::size);
   await_inputs();
   if (row >= a.rows) return;
 
@@ -79,12 +81,12 @@ __global__ void __launch_bounds__(most_threads) normalize(const NormArguments<T>
     const P residual = P::load(a.residual[row] + column);
     return P::of([&](int i) { return x[i] + residual[i]; });
   };
-  const HeldRow<P, decltype(read)> held(a.width, read);
+  const HeldRow<P, decltype(read), Held> held(a.width, read);
   const float mean = a.formula.centres() ? held.sum([](const P& x, int i) { return x[i]; }) / a.width : 0;
   const float gain =
       a.formula.gain(held.sum([&](const P& x, int i) { return (x[i] - mean) * (x[i] - mean); }), a.width);
   held.for_each([&](int column, const P& x) {
-    const P scale = load_or<P>(a.scale, 0, column, 1), shift = load_or<P>(a.shift, 0, column, 0);
+    if (Held > 1) load_parameters(column);
     P::of([&](int i) { return (x[i] - mean) * gain * scale[i] + shift[i]; }).store(a.out[row] + column);
     if (a.residual) x.store(a.sums[row] + column);
   });
@@ -164,7 +166,10 @@ void launch_norm(const Operands& operands, NormFormula formula) {
   const TensorView &x = in[Norm::x], &out = operands.outputs[0];
   const bool wide = fits_packs(x.width(), x, in[Norm::scale], in[Norm::shift], in[Norm::residual], out);
   visit_pack(x.dtype, wide, [&]<class P>(P) {
-    launch(operands.context, normalize<P>, grid_for(x.rows(), x.width() / P::size, operands.context),
+    const Grid grid = grid_for(x.rows(), x.width() / P::size, operands.context);
+    const bool single =
+        grid.threads.x * P::size >= x.width() && operands.settled[Norm::scale] && operands.settled[Norm::shift];
+    launch(operands.context, single ? normalize<P, 1> : normalize<P, held_packs>, grid,
            NormArguments<typename P::Element>{formula, x, in[Norm::scale], in[Norm::shift], in[Norm::residual], out,
                                               operands.outputs.back(), x.rows(), static_cast<int>(x.width())});
   });
