@@ -38,7 +38,7 @@ bool has_activation(const Node& matmul) { return matmul.as<Matmul>()->activation
 /// select_rows(f(x)) is f(select_rows(x)): the last layer computes only the rows that a head reads.
 bool select_rows_early(Graph& graph, const Node& node) {
   const Variable result = node.outputs[0];
-  const std::vector<const Node*> users = result.users();
+  const std::vector<const Node*>& users = result.users();
   if (node.outputs.size() != 1 || result.is_output() || result.shape().rank() != 2 || users.empty()) return false;
   const auto selects_same_rows = [&](const Node* user) {
     const auto* gather = user->as<Gather>();
@@ -51,7 +51,7 @@ bool select_rows_early(Graph& graph, const Node& node) {
     if (inputs[i] && node.op->maps_rows_of(i)) inputs[i] = select_rows(inputs[i], users[0]->inputs[Gather::indices]);
   if (inputs == node.inputs) return false;
   const Variable selected = graph.add(node.op, inputs)[0];
-  for (const Node* user : users) graph.replace(user->outputs[0], selected);
+  for (const Node* user : std::vector(users)) graph.replace(user->outputs[0], selected);  // Each leaves the list.
   return true;
 }
 

@@ -10,7 +10,6 @@
 namespace weft {
 namespace {
 
-using cpu::array;
 using cpu::Lanes;
 
 struct LaneMath {

@@ -120,8 +120,8 @@ class Broadcast : public ShapedView {
     // The stretched axes become the rows of a matrix to sum. If the others hold a symbol, they become its columns.
     std::vector<int> order(to.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_partition(
-        order, [&](int axis) { return (axis < added || from[axis - added] != to[axis]) == from.fixed(); });
+    std::stable_partition(order.begin(), order.end(),
+                          [&](int axis) { return (axis < added || from[axis - added] != to[axis]) == from.fixed(); });
     if (from.fixed()) return {reshape(sum_rows(reshape(permute(out, order), {-1, product(from)}), out.dtype()), from)};
     return {reshape(sum_columns(reshape(permute(out, order), {product(from), -1})), from)};
   }
