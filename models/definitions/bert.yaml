@@ -31,7 +31,7 @@ defaults:
 
 layers:
   embeddings:
-    - embedding: {name: word_embeddings, count: $vocab_size}
+    - embedding: {name: word_embeddings, count: $vocab_size, padding: $pad_token_id}
     - embedding: {name: token_type_embeddings, count: $type_vocab_size, of: type_ids}
     - positions: position_embeddings
     - layer_norm: LayerNorm

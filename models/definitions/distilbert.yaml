@@ -48,7 +48,7 @@ layers:
     - layer_norm: output_layer_norm
 
 model:
-  - embedding: {name: embeddings.word_embeddings, count: $vocab_size, size: $dim}
+  - embedding: {name: embeddings.word_embeddings, count: $vocab_size, size: $dim, padding: $pad_token_id}
   # A checkpoint stores this table even if `sinusoidal_pos_embds` filled it.
   - positions: {name: embeddings.position_embeddings, count: $max_position_embeddings}
   - layer_norm: embeddings.LayerNorm

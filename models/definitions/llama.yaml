@@ -23,6 +23,7 @@ config:
   tie_word_embeddings: false
   bos_token_id: 1
   eos_token_id: 2
+  pad_token_id: null
 
 supports: {is_causal: true, partial_rotary_factor: 1, rope_interleaved: false, original_max_position_embeddings: null}
 
@@ -61,7 +62,7 @@ layers:
         - linear: {name: mlp.down_proj, size: $hidden_size, bias: $mlp_bias}
 
 model:
-  - embedding: {name: embed_tokens, count: $vocab_size, size: $hidden_size}
+  - embedding: {name: embed_tokens, count: $vocab_size, size: $hidden_size, padding: $pad_token_id}
   - repeat: {name: layers, times: $num_hidden_layers, layers: block}
   - rms_norm: norm
 

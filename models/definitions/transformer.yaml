@@ -61,7 +61,7 @@ defaults:
 
 layers:
   embed(words, places, learned, skip=null):
-    - embedding: {name: embed_tokens, count: $words, tied: $shared_table}
+    - embedding: {name: embed_tokens, count: $words, padding: $pad_token_id, tied: $shared_table}
     - scale: {by: $d_model ** 0.5, if: $scale_embedding}
     - positions: {name: embed_positions, count: $places + $position_offset, skip: $skip, if: $learned}
     - sinusoids: {name: embed_positions, count: $places + $position_offset, skip: $skip, if: not $learned}

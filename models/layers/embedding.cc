@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "weft/models/layers/layers.h"
+#include "weft/ops/indexing/padded.h"
 #include "weft/ops/ops.h"
 #include "weft/ops/ordinals/ordinals.h"
 
@@ -25,11 +26,14 @@ Variable embedding(const LayerCall& call) {
   const Variable indices = of_types ? assembly.stream.type_ids : assembly.stream.ids;
   if (of_types && (!indices || shape[0] == 1) && call.x) return call.x + reshape(slice(table, 0, 0, 1), {shape[1]});
   require(indices, "embedding: the model reads {}, but was given none", of_types ? "type ids" : "token ids");
-  return call.x ? call.x + gather(table, indices) : gather(table, indices);
+  // As in PyTorch, a negative id counts from the end.
+  const int64_t padding = call.size("padding", shape[0], -shape[0]);
+  const Variable rows = gather_padded(table, indices, padding < 0 ? padding + shape[0] : padding);
+  return call.x ? call.x + rows : rows;
 }
 
 /// Adds row `offset + position` of `table`. Tokens with the id `skip` are not counted, and take the row before
-/// `offset`.
+/// `offset`, which does not learn.
 Variable add_positions(const LayerCall& call, Variable table) {
   const Stream& stream = call.assembly.stream;
   const int64_t count = table.shape()[0].size, offset = call.size("offset", 0, 0);
@@ -44,7 +48,7 @@ Variable add_positions(const LayerCall& call, Variable table) {
     require(stream.sequences.positions, "{}: 'skip' needs whole sequences, and so cannot generate", call.step.layer);
     require(offset > 0 && stream.ids, "{}: 'skip' needs token ids, and an offset of 1 or more", call.step.layer);
     const auto skipped = static_cast<int32_t>(call.size("skip", std::nullopt, 0));
-    return call.x + gather(rows_from(offset - 1), ordinals(stream.ids, stream.sequences, skipped));
+    return call.x + gather_padded(rows_from(offset - 1), ordinals(stream.ids, stream.sequences, skipped), 0);
   }
   return call.x + gather(rows_from(offset), stream.positions);
 }
@@ -105,7 +109,7 @@ Variable sinusoids(const LayerCall& call) {
 }  // namespace
 
 std::vector<LayerType> embedding_layers() {
-  return {{"embedding", embedding, {"name", "count", "size", "of", "tied", "init"}},
+  return {{"embedding", embedding, {"name", "count", "size", "of", "padding", "tied", "init"}},
           {"positions", positions, {"name", "count", "offset", "skip", "stored", "init"}},
           {"sinusoids", sinusoids, {"count", "offset", "skip", "base", "interleaved", "endpoint", "stored"}}};
 }

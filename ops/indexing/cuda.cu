@@ -42,12 +42,13 @@ constexpr int looks = 8;  // Indices that a lane loads at once.
 /// atomics.
 template <class P, class T = typename P::Element>
 __global__ void __launch_bounds__(summing_warps* cuda::warp_size)
-    sum_by_index(Rows<T> terms, const int32_t* indices, int count, Rows<T> table, int table_rows, int width) {
+    sum_by_index(Rows<T> terms, const int32_t* indices, int count, Rows<T> table, int table_rows, int width,
+                 int padding) {
   constexpr int stripe = cuda::warp_size * P::size, span = packs_per_lane * stripe;
   __shared__ float partial[summing_warps][span];
   cuda::begin_kernel();
   const int index = indices[blockIdx.x], warp = threadIdx.x / cuda::warp_size, lane = threadIdx.x % cuda::warp_size;
-  bool taken = index < 0 || index >= table_rows;
+  bool taken = index < 0 || index >= table_rows || index == padding;
   // The nearest come first, in growing strides: an index that recurs is soon found.
   for (int end = blockIdx.x, stride = 4 * blockDim.x; end > 0 && !taken; end -= stride, stride *= 4) {
 #pragma unroll 4
@@ -96,14 +97,14 @@ Kernel Gather::bind_cuda(const Operands&) const {
 }
 
 Kernel GatherGradient::bind_cuda(const Operands&) const {
-  return {[](const Operands& operands) {
+  return {[this](const Operands& operands) {
     const TensorView &terms = operands.inputs[out_gradient], &table = operands.outputs[0];
     operands.context.fill(table.data, std::byte{0}, table.bytes());
     cuda::visit_pack(table.dtype, cuda::fits_packs(table.width(), terms), [&]<class P>(P) {
       const dim3 blocks(terms.rows(), ceil_div(table.width(), packs_per_lane * cuda::warp_size * P::size));
       cuda::launch(operands.context, sum_by_index<P>, {blocks, summing_warps * cuda::warp_size}, terms,
                    static_cast<const int32_t*>(operands.inputs[indices].data), terms.rows(), table, table.rows(),
-                   table.width());
+                   table.width(), padding);
     });
   }};
 }

@@ -3,6 +3,7 @@
 
 #include "weft/ops/checks.h"
 #include "weft/ops/indexing/op.h"
+#include "weft/ops/indexing/padded.h"
 #include "weft/ops/layout/layout.h"
 
 namespace weft {
@@ -37,10 +38,14 @@ std::vector<Type> Gather::infer(std::span<const Variable> inputs) const {
 std::vector<Variable> Gather::gradient(const Backward& backward) const {
   const Dims& shape = backward.inputs[table].shape();
   const Variable rows = reshape(backward.gradients[0], {-1, shape.rank() == 2 ? shape[1] : 1});
-  return {reshape(rows.graph().add<GatherGradient>({rows, backward.inputs[indices]}, shape[0]), shape)};
+  return {reshape(rows.graph().add<GatherGradient>({rows, backward.inputs[indices]}, shape[0], padding), shape)};
 }
 
 Variable gather(Variable table, Variable indices) { return table.graph().add<Gather>({table, indices}, false); }
+
+Variable gather_padded(Variable table, Variable indices, int32_t padding) {
+  return table.graph().add<Gather>({table, indices}, false, padding);
+}
 
 Variable select_rows(Variable x, Variable indices) {
   require(indices.shape().rank() == 1, "select_rows: the indices have shape {}, not [n]", indices.shape());

@@ -9,7 +9,7 @@ namespace weft {
 struct Gather : DeviceOp<Gather> {
   enum Input { table, indices };
 
-  explicit Gather(bool selects) : selects(selects) {}
+  explicit Gather(bool selects, int32_t padding = -1) : selects(selects), padding(padding) {}
 
   std::string name() const override { return selects ? "select_rows" : "gather"; }
   std::vector<Type> infer(std::span<const Variable> inputs) const override;
@@ -19,14 +19,15 @@ struct Gather : DeviceOp<Gather> {
   Kernel bind_cpu(const Operands& operands) const;
   Kernel bind_cuda(const Operands& operands) const;
 
-  bool selects;  ///< It takes few rows of many.
+  bool selects;     ///< It takes few rows of many.
+  int32_t padding;  ///< The row that gets no gradient, if the table has it.
 };
 
 /// Adds each row of `out_gradient` to the row of a table of zeros that its index names, in a fixed order.
 struct GatherGradient : DeviceOp<GatherGradient> {
   enum Input { out_gradient, indices };
 
-  explicit GatherGradient(Dim table_rows) : table_rows(std::move(table_rows)) {}
+  GatherGradient(Dim table_rows, int32_t padding) : table_rows(std::move(table_rows)), padding(padding) {}
 
   std::string name() const override { return "gather'"; }
   std::vector<Type> infer(std::span<const Variable> inputs) const override {
@@ -37,6 +38,7 @@ struct GatherGradient : DeviceOp<GatherGradient> {
   Kernel bind_cuda(const Operands& operands) const;
 
   Dim table_rows;
+  int32_t padding;  ///< The row that stays zero, if the table has it.
 };
 
 struct Scatter : DeviceOp<Scatter> {

@@ -47,6 +47,7 @@ class Case:
     frozen: tuple[str, ...] = ()
     lora: tuple[str, ...] = ()
     keeps_gradients: bool = True
+    reads_pad: bool = False  # Every third token is the pad id, whose row PyTorch gives no gradient.
 
 
 CASES = {
@@ -66,6 +67,9 @@ CASES = {
     "llama-lora": Case("llama", "causal-lm", lora=("q_proj", "v_proj", "down_proj")),
     "gpt2-lora": Case("gpt2", "causal-lm", lora=("c_attn", "c_fc")),
     "bert-lora": Case("bert-sequence", "classification", lora=("query", "value")),
+    "llama-pad": Case("llama", "causal-lm", keeps_gradients=False, reads_pad=True),
+    "marian-pad": Case("marian", "seq2seq", keeps_gradients=False, reads_pad=True),
+    "roberta-pad": Case("xlm-roberta-sequence", "classification", keeps_gradients=False, reads_pad=True),
 }
 
 
@@ -101,6 +105,11 @@ def make_batch(task: str, config: Any, lengths: list[int]) -> Rows:
     return batch
 
 
+def insert_pads(batch: Rows) -> None:
+    for row in batch["ids"] + batch.get("target_ids", []):
+        row[::3] = PAD
+
+
 def loss_of(model: Any, case: Case, batch: Rows) -> torch.Tensor:
     def padded(name: str, value: int) -> torch.Tensor:
         return pad_sequence(batch[name], batch_first=True, padding_value=value)
@@ -109,7 +118,7 @@ def loss_of(model: Any, case: Case, batch: Rows) -> torch.Tensor:
     if "pixels" in batch:
         inputs["pixel_values"] = torch.cat(batch["pixels"])
     else:
-        inputs |= {"input_ids": padded("ids", PAD), "attention_mask": (padded("ids", PAD) != PAD).long()}
+        inputs |= {"input_ids": padded("ids", PAD), "attention_mask": (padded("ids", IGNORED) != IGNORED).long()}
     if "type_ids" in batch:
         inputs["token_type_ids"] = padded("type_ids", 0)
     if "target_ids" in batch:
@@ -212,6 +221,8 @@ def main() -> None:
         folder.mkdir(parents=True)
         model = load(case, folder)
         batches = [make_batch(case.task, model.config, lengths) for lengths in LENGTHS]
+        for batch in batches if case.reads_pad else []:
+            insert_pads(batch)
         if case.keeps_gradients:
             save_gradients(model, case, batches[0], folder / "gradients")
         tensors = {key: values.clone() for key, values in train(model, case, batches).items()}

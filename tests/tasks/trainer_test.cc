@@ -44,7 +44,10 @@ std::vector<Case> cases() {
           {"gpt2-frozen", "gpt2", {.freeze = {"wte", "transformer.h.0", "*.ln_2"}}},
           {"llama-lora", "llama"},
           {"gpt2-lora", "gpt2"},
-          {"bert-lora", "bert-sequence"}};
+          {"bert-lora", "bert-sequence"},
+          {"llama-pad", "llama"},
+          {"marian-pad", "marian"},
+          {"roberta-pad", "xlm-roberta-sequence"}};
 }
 
 class Training : public TrainingTest {
@@ -359,6 +362,27 @@ TEST_P(Training, ARequestSeesOneVersionOfTheWeights) {
   done = true;
   asker.join();
   EXPECT_EQ(ask(shared), versions.back());
+}
+
+TEST_P(Training, AStreamingCallbackMayAskItsModelButNotTrainIt) {
+  const Model model = open(checkpoint("gpt2"));
+  Trainer trainer(model, {.learning_rate = 1e-2});
+  const Prompts prompts = {Prompt{.ids = std::vector{5, 6}}};
+  const auto ask = [&](std::function<void(const StreamPiece&)> on_piece) {
+    return model.generate(prompts, {.max_new_tokens = 20, .on_piece = std::move(on_piece)}).front().score;
+  };
+  const auto before = ask({});
+  EXPECT_THAT([&] { ask([&](const StreamPiece&) { trainer.step(gpt2.batch(0)); }); }, fails_with("callback"));
+  EXPECT_EQ(trainer.steps(), 0);
+
+  // The inner requests must pass this update, which waits for the outer one.
+  std::jthread updater;
+  ask([&](const StreamPiece&) {
+    if (!updater.joinable()) updater = std::jthread([&] { trainer.step(gpt2.batch(0)); });
+    EXPECT_NEAR(ask({}), before, 1e-4);
+  });
+  updater.join();
+  EXPECT_NE(ask({}), before);
 }
 
 }  // namespace
