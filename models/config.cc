@@ -107,6 +107,8 @@ std::vector<std::string> read_labels(const Json& config, int64_t count) {
 bool set_labels(Json& config, const std::vector<std::string>& labels, bool for_new_head) {
   const bool differ = !labels.empty() && labels != read_labels(config, field_or<int64_t>(config, "num_labels", 0));
   if (differ || for_new_head) config.erase("problem_type");
+  // Also for a head that is kept, whose scores would else pass through a sigmoid that training does not have.
+  if (labels.size() == 1) config["problem_type"] = "regression";
   if (!differ) return false;
   Json &names = config["id2label"] = Json::object(), &ids = config["label2id"] = Json::object();
   for (size_t id = 0; id < labels.size(); ++id) {
@@ -115,7 +117,6 @@ bool set_labels(Json& config, const std::vector<std::string>& labels, bool for_n
     ids[labels[id]] = id;
   }
   config["num_labels"] = labels.size();
-  if (labels.size() == 1) config["problem_type"] = "regression";
   return true;
 }
 

@@ -83,6 +83,17 @@ Tensors read_values(const Tensors& stored, const Network& base) {
   return values;
 }
 
+/// Whether the head uses this tensor, under its name or through a tie, and the body does not.
+bool is_of_head(const Network& network, const std::string& name) {
+  bool is_used = false;
+  for (const Parameter& parameter : network.parameters()) {
+    if (parameter.name != name && parameter.tied_to != name) continue;
+    if (!parameter.in_head) return false;
+    is_used = true;
+  }
+  return is_used;
+}
+
 /// Where only the size of a saved classifier tells its count of labels, and the base has another.
 std::vector<std::string> numbered_labels(const Network& base, const Tensors& values) {
   const auto last = values.find(base.parameters().back().name);
@@ -153,8 +164,7 @@ Network read_adapter(const Repository& adapter, NetworkOptions options,
     const std::vector<std::string> adaptable = adaptable_layers(base);
     for (const auto& [name, tensor] : values) {
       const auto layer = adapted_layer(name);
-      const auto own = std::ranges::find(base.parameters(), name, &Parameter::name);
-      require(layer ? std::ranges::count(adaptable, *layer) > 0 : own != base.parameters().end() && own->in_head,
+      require(layer ? std::ranges::count(adaptable, *layer) > 0 : is_of_head(base, name),
               "the tensor '{}' is of no head, nor of an adapter on an untied linear layer", name);
       if (layer) adapters.layers.insert(*layer);
     }

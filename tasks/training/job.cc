@@ -28,7 +28,6 @@ void require_valid(const TrainingJob& job) {
           "eval_steps needs eval_data or validation_split_percentage");
   require(!job.batch_tokens || job.training.task != Task::image_classification,
           "images are batched by batch_size, not batch_tokens");
-  require(!job.merge_adapters || job.training.lora, "merge_adapters needs lora");
   require(job.gradient_accumulation_steps > 0, "gradient_accumulation_steps must be 1 or more");
   require(job.num_train_epochs > 0 && job.num_train_epochs <= max_epochs,
           "num_train_epochs must be above 0, and at most {}", max_epochs);
@@ -110,8 +109,8 @@ class Run {
 
   /// Returns whether all are taken and logged.
   bool take_steps() {
-    Feed feed(inputs_.training, order_, pool_, options_.seed, share_of_steps(job_, inputs_.training.tokens()),
-              state_.position);
+    Prefetcher feed(inputs_.training, order_, pool_, options_.seed, share_of_steps(job_, inputs_.training.tokens()),
+                    state_.position);
     // A GPU gets its next step before the last one is waited for.
     const int64_t ahead = inputs_.model.context().device().is_cuda() ? 1 : 0;
     started_ = Clock::now();
@@ -192,7 +191,7 @@ class Run {
     const OrderOptions like = training_order(job_);
     DataOrder order(data.tokens(), job_.eval_batch_size ? OrderOptions{job_.eval_batch_size}
                                                         : OrderOptions{like.batch_size, like.batch_tokens});
-    Feed feed(data, order, pool_, options_.seed, share_of_steps(job_, data.tokens()));
+    Prefetcher feed(data, order, pool_, options_.seed, share_of_steps(job_, data.tokens()));
     Evaluation total;
     for (DataPosition position; position.epoch == 0;) {
       if (stopping()) return std::nullopt;

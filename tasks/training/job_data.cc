@@ -136,7 +136,7 @@ Batch DataSet::batch(std::span<const int64_t> members, uint64_t seed, ThreadPool
   return join(parts);
 }
 
-PreparedStep Feed::next() {
+PreparedStep Prefetcher::next() {
   while (ahead_.size() <= steps_ahead) {
     StepExamples step = order_.step_at(position_);
     position_ = step.after;

@@ -44,11 +44,11 @@ struct PreparedStep {
 };
 
 /// Stays a few steps ahead of its reader.
-class Feed {
+class Prefetcher {
  public:
   /// The first three must outlive it. `share` leaves in a step what this rank computes.
-  Feed(const DataSet& data, DataOrder& order, ThreadPool& pool, uint64_t seed, std::function<void(StepExamples&)> share,
-       DataPosition start = {})
+  Prefetcher(const DataSet& data, DataOrder& order, ThreadPool& pool, uint64_t seed,
+             std::function<void(StepExamples&)> share, DataPosition start = {})
       : data_(data), order_(order), pool_(pool), seed_(seed), share_(std::move(share)), position_(start) {}
 
   PreparedStep next();

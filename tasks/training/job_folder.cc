@@ -89,9 +89,10 @@ void JobFolder::require_inputs_elsewhere() const {
   std::vector<fs::path> replaced{path_ / metrics_name};
   for (const std::string& name : published_) replaced.push_back(path_ / name);
   for (const auto& [step, checkpoint] : checkpoints()) replaced.push_back(checkpoint);
-  for (const fs::path& input : {fs::path(job_.model), fs::path(job_.tokenizer), fs::path(job_.model_options.base_model),
-                                job_.model_options.definition, job_.train_data.path, job_.train_data.target,
-                                job_.eval_data.path, job_.eval_data.target}) {
+  for (const fs::path& input :
+       {fs::path(job_.model), fs::path(job_.tokenizer), fs::path(job_.model_options.base_model),
+        fs::path(job_.model_options.base_model), job_.model_options.definition, job_.train_data.path,
+        job_.train_data.target, job_.eval_data.path, job_.eval_data.target}) {
     if (std::error_code ignored; !fs::exists(input, ignored) || fs::is_other(input)) continue;
     const bool is_at_risk = std::ranges::any_of(replaced, [&](const fs::path& entry) { return lies_in(input, entry); });
     require(!is_at_risk && !(fs::exists(path_) && fs::equivalent(input, path_)),

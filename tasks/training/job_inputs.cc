@@ -8,7 +8,7 @@
 #include "weft/formats/mapped_file.h"
 #include "weft/formats/token_stream.h"
 #include "weft/runtime/require.h"
-#include "weft/tasks/source.h"
+#include "weft/tasks/loaded_model.h"
 
 namespace weft {
 namespace {
@@ -49,10 +49,10 @@ std::vector<std::string> checkpoint_labels(const TrainingJob& job) {
 std::vector<std::string> choose_labels(const TrainingJob& job, const RecordExamples& records) {
   require(std::set(job.labels.begin(), job.labels.end()).size() == job.labels.size(), "labels: one is listed twice");
   require(job.labels.empty() || job.regression == (job.labels.size() == 1),
-          "labels: regression has one label, and classification at least two");
+          "labels: regression has one label, and classification at least two, not {}", job.labels.size());
   if (!job.labels.empty()) return job.labels;
   const std::vector<std::string> own = checkpoint_labels(job);
-  if (job.regression) return own.size() == 1 ? std::vector<std::string>() : std::vector<std::string>{"score"};
+  if (job.regression) return own.size() == 1 ? own : std::vector<std::string>{"score"};
   if (records.fits(own)) return {};
   std::vector<std::string> found = records.found_labels();
   require(found.size() > 1, "{}: has {} of the two or more labels that a classifier needs", job.train_data.path,
@@ -119,10 +119,15 @@ JobInputs open_inputs(const TrainingJob& job, ThreadPool& pool, const JobObserve
           "problem_type: regression needs the task classification");
   if (classifies) start.labels = choose_labels(job, *training);
   const Model model = starting_model(job.model, start, job.model_options);
+  require(!job.merge_adapters || job.training.lora || !model.loaded()->network().adapters().layers.empty(),
+          "merge_adapters needs lora, or a model that has adapters");
   if (const auto& labels = model.facts().labels; classifies && !job.regression)
     job.model_options.log(LogLevel::info, fmt::format("{} labels: {}", labels.size(), listed(labels)));
 
   JobInputs inputs{model, check_data(job, job.train_data, std::move(training), model, pool, observer)};
+  require(
+      job.batch_size != 1 || inputs.training.batch(std::array{int64_t{0}}, 0, pool).group != 2,
+      "with a batch_size of 1 and no `negative`, an anchor has only its positive to choose, and nothing is learned");
   if (!job.eval_data.path.empty()) {
     inputs.evaluation = check_data(job, job.eval_data, std::move(evaluation), model, pool, observer);
   } else if (job.validation_split_percentage > 0) {

@@ -163,12 +163,39 @@ TEST_F(Train, KeepsAHeadThatWasMadeForTheLabels) {
   EXPECT_EQ(succeed("weft classify out a --json").out, succeed("weft classify $M/classifier a --json").out);
 }
 
+TEST_F(Train, ARankerThatLearnsRegressionScoresOnTheScaleOfItsLabels) {
+  scratch.write("a.csv", "text,label\na,3\n");
+  for (const std::string lora : {"", " --lora.r 2"}) {
+    succeed(
+        "weft train job.yaml --task classification --problem-type regression --model $M/ranker --train-data a.csv "
+        "--dropout 0 --max-steps 150 --learning-rate 5e-2 --overwrite" +
+        lora);
+    EXPECT_NEAR(succeed("weft classify out a --json").json(0)["labels"][0]["score"].get<double>(), 3, 0.1) << lora;
+  }
+}
+
+TEST_F(Train, AdaptersOfANewMaskedHeadLoadAndCanBeMergedLater) {
+  const std::string job = "weft train job.yaml --task masked-lm --max-steps 2 --eval-data text.txt --json ";
+  const Finished first = succeed(job + "--model $M/bert --lora.r 2");
+  const Finished second = succeed(job + "--model out --output-dir merged --learning-rate 0 --merge-adapters");
+  EXPECT_EQ(second.json(0)["eval_loss"], first.json(0)["eval_loss"]);
+  EXPECT_TRUE(has("merged/model.safetensors"));
+  expect_failure("weft train job.yaml --output-dir other --merge-adapters", "needs lora");
+}
+
+TEST_F(Train, RefusesAContrastWithNothing) {
+  scratch.write("pairs.csv", "anchor,positive\na,b\nc,d\n");
+  expect_failure("weft train job.yaml --task embedding --model $M/embedder --train-data pairs.csv --batch-size 1",
+                 "nothing is learned");
+}
+
 TEST_F(Train, OverwriteRemovesOnlyWhatAJobWrote) {
   succeed(
       "weft train job.yaml --max-steps 2 --save-steps 1; echo mine >out/notes.txt; cp -r out/checkpoint-1 "
       "out/checkpoint-1-best");
   expect_failure("weft train job.yaml", "out: exists already");
   expect_failure("weft train job.yaml --overwrite --model out", "the job reads this");
+  expect_failure("weft train job.yaml --overwrite --model adapter --base-model out", "the job reads this");
   expect_failure("ln -s out/checkpoint-1 link; weft train job.yaml --overwrite --model link", "the job reads this");
   expect_failure("weft train job.yaml --overwrite --train-data none.txt", "none.txt");
   expect_failure("flock out weft train job.yaml --resume", "another job");
