@@ -18,7 +18,7 @@ if(WEFT_CUDA)
     # Debian 12's CMake, 3.25.1, does not know that nvcc has C++20.
     set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
     set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
-    find_package(CUDAToolkit 12.4 REQUIRED)
+    find_package(CUDAToolkit 12.5 REQUIRED)
     set(WEFT_HAS_CUDA ON)
   endif()
 endif()

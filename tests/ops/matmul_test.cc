@@ -22,7 +22,11 @@ struct Matrix {
 Matrix matrix(const Given& given) { return {std::ssize(given.values) / given.width, given.width, given.values}; }
 
 /// The tests are built without optimization, and would spend all their time here.
-[[gnu::optimize("O2")]] double dot(const double* left, const double* right, int64_t count) {
+#if __has_cpp_attribute(gnu::optimize)
+[[gnu::optimize("O2")]]
+#endif
+double
+dot(const double* left, const double* right, int64_t count) {
   double sum = 0;
   for (int64_t i = 0; i < count; ++i) sum += left[i] * right[i];
   return sum;
