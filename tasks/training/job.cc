@@ -72,7 +72,7 @@ class Run {
 
   bool run() {
     folder_.begin(trainer_, state_);
-    require_same_job(ranks_, state_);
+    require_same_job(job_, inputs_, steps(), state_);
     require(step() <= steps(), "cannot resume: the checkpoint is of step {}, but the job ends at step {}", step(),
             steps());
     inform(fmt::format("training on {} for {} steps, with {} examples", inputs_.model.context().device(), steps(),
@@ -263,6 +263,7 @@ bool train(const TrainingJob& given, const JobObserver& watching) try {
   job.model_options.seed = job.training.seed;
   JobObserver observer = watching;
   take_place(job, observer);
+  const cuda::DeviceScope device = stay_on_device(job);
   std::apply([](auto&... callbacks) { (make_callable(callbacks), ...); },
              std::tie(job.model_options.log, observer.on_activity, observer.on_start, observer.on_step, observer.on_log,
                       observer.should_stop));

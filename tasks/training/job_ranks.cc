@@ -55,6 +55,13 @@ void take_place(TrainingJob& job, JobObserver& observer) {
   }
 }
 
+cuda::DeviceScope stay_on_device(const TrainingJob& job) {
+  const std::string& name = job.model_options.device;
+  const Device device = name == "auto" ? Device::cpu() : Device::parse(name);
+  // Loading the model says what is wrong with one that cannot be used.
+  return cuda::DeviceScope(device.is_cuda() && cuda::obstacle(device).empty() ? device : Device::cpu());
+}
+
 std::function<void(StepExamples&)> share_of_steps(const TrainingJob& job, const std::vector<int32_t>& tokens) {
   const bool whole = job.training.task == Task::embedding;
   return [&tokens, whole, place = ranks_of(job).place()](StepExamples& step) {
@@ -70,7 +77,8 @@ std::function<void(StepExamples&)> share_of_steps(const TrainingJob& job, const 
   };
 }
 
-void require_same_job(const Ranks& ranks, const JobState& state) {
+void require_same_job(const TrainingJob& job, const JobInputs& inputs, int64_t steps, const JobState& state) {
+  const Ranks ranks = ranks_of(job);
   const auto require_same = [&](std::string_view what, const std::string& own) {
     const std::string leaders = ranks.broadcast(own);
     require(own == leaders, "rank {} has '{}' as its {}, but rank 0 has '{}'; all must see the same files and options",
@@ -79,6 +87,13 @@ void require_same_job(const Ranks& ranks, const JobState& state) {
   require_same("count of settings", std::to_string(state.recipe.size()));
   for (const auto& [key, value] : state.recipe) require_same(key, value);
   require_same("step to go on from", std::to_string(state.last.step));
+  // A job may resume with these changed, so the recipe lacks them. But they decide when ranks wait for each other.
+  const std::optional<DataSet>& held = inputs.evaluation;
+  require_same("eval_data", held ? fmt::format("{} examples, {:08x}", held->size(), held->checksum()) : "none");
+  require_same("eval_batch_size", std::to_string(job.eval_batch_size));
+  require_same("eval_steps", std::to_string(job.eval_steps));
+  require_same("save_steps", std::to_string(job.save_steps));
+  require_same("max_steps", std::to_string(steps));
   ranks.wait_for_all();
 }
 

@@ -28,6 +28,18 @@ TEST_P(Replicated, EmbedsInOrderAndFailsOneInputAlone) {
   EXPECT_THAT([&] { Trainer{two}; }, fails_with("replicas"));
 }
 
+TEST_P(Replicated, ClassifiesReranksAndRunsTensors) {
+  const auto labelled = load_twice("classifier").classify(texts), wanted_labels = load("classifier").classify(texts);
+  const auto ranked = load_twice("ranker").rerank("cat", texts), wanted_ranks = load("ranker").rerank("cat", texts);
+  for (size_t i = 0; i < texts.size(); ++i) {
+    EXPECT_THAT(labelled.at(i).logits, is_near(wanted_labels[i].logits));
+    EXPECT_NEAR(ranked.at(i).score, wanted_ranks[i].score, 2e-5);
+  }
+  const Tensors inputs{{"input_ids", Tensor::from(std::vector<int32_t>{5, 6, 7, 8, 9, 10}).reshape({2, 3})}};
+  EXPECT_THAT(load_twice("gpt2").forward(inputs).at("logits").values<float>(),
+              is_near(load("gpt2").forward(inputs).at("logits").values<float>()));
+}
+
 TEST_P(Replicated, GeneratesScoresAndStreamsInOrder) {
   const Model one = load("gpt2"), two = load_twice("gpt2");
   const Prompts prompts{"the cat", "a", "on the mat", "sat", "a dog sat"};

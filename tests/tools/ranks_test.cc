@@ -114,6 +114,11 @@ TEST_F(RanksOfAJob, EndWithTheCauseOfAFailure) {
   expect_failure(mpirun(2) + "weft train job.yaml", "exists already");
   expect_failure(mpirun(2) + "bash -c 'weft train job.yaml --overwrite --weight-decay $OMPI_COMM_WORLD_RANK'",
                  "rank 1 has '1' as its weight_decay, but rank 0 has '0'");
+  run("cp data.jsonl 0.jsonl; head -9 data.jsonl >1.jsonl");
+  expect_failure(mpirun(2) + "bash -c 'weft train job.yaml --overwrite --eval-data $OMPI_COMM_WORLD_RANK.jsonl'",
+                 "as its eval_data, but rank 0 has '21 examples");
+  expect_failure(mpirun(2) + "bash -c 'weft train job.yaml --overwrite --max-steps 1$OMPI_COMM_WORLD_RANK'",
+                 "rank 1 has '11' as its max_steps");
   expect_failure("weft train job.yaml --overwrite --device cpu,cpu", "mpirun -n 2");
   // As under a launcher that is not Open MPI's: it must not train alone.
   expect_failure("PMI_SIZE=2 OMPI_MCA_ess_singleton_isolated=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self weft train job.yaml",
