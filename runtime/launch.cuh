@@ -58,10 +58,15 @@ struct Grid {
 
 template <class... Parameters, class... Arguments>
 void launch(const Context& context, void (*kernel)(Parameters...), const Grid& grid, const Arguments&... arguments) {
+  // The limit belongs to the kernel, not to this launch, so all threads set the same one: the highest.
   constexpr size_t default_shared_bytes = 32 << 10;
-  if (grid.shared_bytes > default_shared_bytes)
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, grid.shared_bytes),
+  if (grid.shared_bytes > default_shared_bytes) {
+    cudaFuncAttributes needs;
+    check(cudaFuncGetAttributes(&needs, kernel), "asking for shared memory");
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               context.gpu().shared_bytes - needs.sharedSizeBytes),
           "asking for shared memory");
+  }
   if (grid.shared_percent)
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, *grid.shared_percent),
           "dividing the cache");
