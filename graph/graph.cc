@@ -53,7 +53,8 @@ Graph::Graph(const Graph& other) : nodes_(other.nodes_), named_(other.named_), o
 
 Variable Graph::create(Role role, Type type, std::string name) {
   const DType dtype = type.dtype;
-  require(dtype == f32 || dtype == f16 || dtype == bf16 || dtype == i32,
+  const bool is_quantized = role == Role::computed && (dtype == DType::i8 || dtype == DType::u8);
+  require(dtype == f32 || dtype == f16 || dtype == bf16 || dtype == i32 || is_quantized,
           "a graph computes with f32, f16, bf16 and i32, not {}", dtype);
   Shape sizes;
   for (const Dim& dim : type.shape) sizes.push_back(dim.size);

@@ -1,13 +1,17 @@
 // Joins the rewrites to the executor.
 #include "weft/ops/compile.h"
 
+#include "weft/ops/quantize/quantize.h"
 #include "weft/ops/rewrites.h"
 
 namespace weft {
 
 Program compile(const Graph& graph, std::shared_ptr<Executor> executor) {
   Graph fused = graph;
-  if (executor->options().rewrites) fuse(fused);
+  const ExecutorOptions& options = executor->options();
+  require_support(executor->context(), options.quantize);
+  // Which products are quantized depends on what has been fused, so it never goes without that.
+  if (options.rewrites || options.quantize != Quantization::none) fuse(fused, options.quantize);
   return {fused, std::move(executor)};
 }
 

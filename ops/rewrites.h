@@ -2,11 +2,13 @@
 #pragma once
 
 #include "weft/graph/graph.h"
+#include "weft/graph/quantization.h"
 
 namespace weft {
 
 /// Rewrites `graph` into one with the same outputs, within rounding, and fewer passes over memory.
-void fuse(Graph& graph);
+/// Quantizing changes the outputs by more than that.
+void fuse(Graph& graph, Quantization quantize = Quantization::none);
 
 /// The first of those rewrites: the ones whose ops have gradient rules.
 void fuse_before_gradients(Graph& graph);

@@ -5,6 +5,7 @@
 
 #include "weft/formats/json.h"
 #include "weft/ops/layout/layout.h"
+#include "weft/ops/quantize/quantize.h"
 
 namespace weft {
 namespace {
@@ -14,7 +15,9 @@ Context make_context(const ModelOptions& options) {
   require(options.batch_tokens >= 0, "batch_tokens must not be negative");
   if (const auto dtype = options.dtype)
     require(dtype == f32 || dtype == f16 || dtype == bf16, "a model computes in f32, f16 or bf16, not {}", *dtype);
-  return Context(options.device, {.threads = options.threads, .stream = options.stream, .log = options.log});
+  Context context(options.device, {.threads = options.threads, .stream = options.stream, .log = options.log});
+  require_support(context, options.quantize);
+  return context;
 }
 
 // What was trained in bf16 may hold activations that f16 cannot.
@@ -72,7 +75,8 @@ LoadedModel::LoadedModel(const std::string& name, const ModelOptions& options,
   if (!options.dtype && dtype_ == f16 && std::ranges::any_of(members_, needs_wide_range))
     dtype_ = context_.gpu().capability >= 80 ? bf16 : f32;
   executor_ =
-      std::make_shared<Executor>(context_, std::move(weights), ExecutorOptions{.memory_limit = options.memory_limit});
+      std::make_shared<Executor>(context_, std::move(weights),
+                                 ExecutorOptions{.memory_limit = options.memory_limit, .quantize = options.quantize});
   context_.log(LogLevel::debug, fmt::format("{} runs on {} in {}", name, context_.device(), dtype_));
 }
 

@@ -148,7 +148,7 @@ Measurement measure_block(const ModelOptions& options, const Work& work, double 
   x = x + dense(attention(parts[0], parts[1], parts[2], pack_evenly(graph, count, length), {.heads = heads}), width);
   graph.output("y", x + dense(gelu(dense(norm(x), 4 * width)), width));
 
-  Program program = compile(graph, context, {}, {.memory_limit = options.memory_limit});
+  Program program = compile(graph, context, {}, {.memory_limit = options.memory_limit, .quantize = options.quantize});
   const Tensor input = random.values({count * length, width}).to(dtype).to(context.device());
   const Feed feed{"x", input};
   const std::lock_guard lock(context);

@@ -39,6 +39,10 @@ void ModelCommand::add_model_options() {
     target.dtype = choose<DType>(
         text, {{"f32", f32}, {"f16", f16}, {"bf16", bf16}, {"float32", f32}, {"float16", f16}, {"bfloat16", bf16}});
   });
+  add("--quantize", "fp8|int8", "Trades a little accuracy for speed: fp8 for large batches, int8 for decoding",
+      [&](std::string_view text) {
+        target.quantize = choose<Quantization>(text, {{"fp8", Quantization::fp8}, {"int8", Quantization::int8}});
+      });
   add("--threads", "N", "CPU threads; by default one per CPU", [&](std::string_view text) {
     Value<int>::read(text, target.threads);
     require(target.threads >= 0 && target.threads <= max_threads, "expected 0 to {}, but found {}", max_threads, text);

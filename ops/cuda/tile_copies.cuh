@@ -27,6 +27,7 @@ struct alignas(1024) Tile {
 
 /// Describes a matrix of 16-bit elements with aligned rows, for copies of `height` rows at a time. What a copy would
 /// read outside the matrix is zero, and what it would write there is dropped. A kernel takes it as `__grid_constant__`.
+/// Two 8-bit elements count as one.
 inline CUtensorMap tile_map(const TensorView& matrix, uint32_t height) {
   static const auto encode = [] {
     void* function = nullptr;
@@ -34,7 +35,7 @@ inline CUtensorMap tile_map(const TensorView& matrix, uint32_t height) {
           "finding the driver's tensor maps");
     return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
   }();
-  const cuuint64_t sizes[] = {cuuint64_t(matrix.width()), cuuint64_t(matrix.rows())};
+  const cuuint64_t sizes[] = {matrix.width() * size_of(matrix.dtype) / 2, cuuint64_t(matrix.rows())};
   const cuuint64_t stride_bytes = matrix.row_stride().value() * size_of(matrix.dtype);
   const cuuint32_t box[] = {tile_columns, height}, steps[] = {1, 1};
   CUtensorMap map;

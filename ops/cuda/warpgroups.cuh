@@ -94,6 +94,21 @@ __device__ void start_product(float (&sums)[Count], TileSlice left, TileSlice ri
 #undef WEFT_INPUTS
 }
 
+/// The same for factors in e4m3, of which a slice has 32 columns. Its sums keep only about 14 bits.
+template <int Count>
+__device__ void start_fp8_product(float (&sums)[Count], TileSlice left, TileSlice right) {
+  static_assert(Count == 64 || Count == 96);
+#define WEFT_FP8_PRODUCT(columns, operands, ...)                                                        \
+  if constexpr (2 * Count == columns)                                                                   \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k32.f32.e4m3.e4m3 {" operands ", 1, 1, 1;" \
+               : __VA_ARGS__                                                                            \
+               : "l"(left.bits), "l"(right.bits))
+  WEFT_FP8_PRODUCT(128, WEFT_TO_59 ",%60,%61,%62,%63}, %64, %65", WEFT_32(0), WEFT_32(32));
+  WEFT_FP8_PRODUCT(192, WEFT_TO_59 WEFT_TEN(6) WEFT_TEN(7) WEFT_TEN(8) ",%90,%91,%92,%93,%94,%95}, %96, %97",
+                   WEFT_32(0), WEFT_32(32), WEFT_32(64));
+#undef WEFT_FP8_PRODUCT
+}
+
 #undef WEFT_4
 #undef WEFT_8
 #undef WEFT_16

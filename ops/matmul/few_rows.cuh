@@ -35,6 +35,7 @@ class Result {
     const int column = a.gated ? pair : 2 * pair;
     count_ = row_ < Shape::rows && row < a.epilogue.rows ? min(a.epilogue.width - column, a.gated ? 1 : 2) : 0;
     bias_ = a.epilogue.biases(a.feature(pair, 0), a.feature(pair, 1));
+    if constexpr (Shape::coded) scales_ = {a.codes.scales[a.feature(pair, 0)], a.codes.scales[a.feature(pair, 1)]};
     out_ = computed_now(a.epilogue.address(row, column));
     if constexpr (!Normed) residual_ = computed_now(a.epilogue.residual[row] + column);
   }
@@ -48,7 +49,7 @@ class Result {
   __device__ void add_constants(const Part* parts) {
     const float4 constants = sum_of<Shape::warps>([&](int warp) { return parts[warp].constants[pair_]; });
     weight_sums_ = {constants.x, constants.z};
-    bias_ = bias_ + float2{constants.y, constants.w};
+    bias_ = bias_ + scaled({constants.y, constants.w});
   }
 
   __device__ void finish(const Part* parts) const {
@@ -58,7 +59,7 @@ class Result {
       const Statistics of_row = statistics<Shape>(a_, parts, row_);
       sums = {of_row.correct(sums.x, weight_sums_.x), of_row.correct(sums.y, weight_sums_.y)};
     }
-    sums = sums + bias_;
+    sums = scaled(sums) + bias_;
     float values[] = {sums.x, sums.y};
     if (a_.epilogue.activation != Activation::none) activate_all<DeviceMath>(a_.epilogue.activation, values);
     const float first = a_.gated ? values[0] * sums.y : values[0] + float(added_[0]);
@@ -70,10 +71,14 @@ class Result {
   }
 
  private:
+  __device__ float2 scaled(float2 sums) const {
+    return Shape::coded ? float2{sums.x * scales_.x, sums.y * scales_.y} : sums;
+  }
+
   const Arguments<T>& a_;
   const int pair_ = threadIdx.x % Shape::pairs, row_ = threadIdx.x / Shape::pairs;
   int count_;  // Of the columns that it writes.
-  float2 bias_, weight_sums_;
+  float2 bias_, weight_sums_, scales_;
   T added_[2] = {};
   const T* residual_;
   std::byte* out_;
@@ -143,6 +148,7 @@ __global__ void __launch_bounds__(Shape::threads, Shape::forced_resident)
   warp.load_weights(blockIdx.x, 0);
   Result<T, Shape, Normed> result(a, blockIdx.x);
   NormalizedPack<T, Shape> normalized(a, NormalizedPack<T, Shape>::first_index());
+  warp.widen_codes();
   if constexpr (Normed) {
     warp.fold_norm(0);
     warp.hand_in_constants(own_part);
@@ -180,14 +186,19 @@ __global__ void __launch_bounds__(Shape::threads, Shape::resident)
   for (int tile = blockIdx.x; tile < a.tiles; tile += gridDim.x) {
     Result<T, Shape, Normed> result(a, tile);
     for (int start = 0; start < a.depth; start += Shape::depth) {
-      if constexpr (Normed) warp.fold_norm(start);
+      if constexpr (Normed && !Shape::coded) warp.fold_norm(start);
       if (start == 0) {
         if (tile == blockIdx.x) await_inputs(), warp.load_rows(0);
         result.load_residual();
       }
-      warp.multiply();
+      Shape::coded ? warp.widen_fold_and_multiply(start) : warp.multiply();
       const int next = start + Shape::depth < a.depth ? start + Shape::depth : 0;
-      if (next > 0 || tile + gridDim.x < a.tiles) {
+      if constexpr (Shape::coded) {
+        // Past the depth nothing is read. A branch here would keep the widened codes in their registers.
+        const int from = next > 0 || tile + gridDim.x < a.tiles ? next : a.depth;
+        warp.load_weights(next > 0 ? tile : tile + gridDim.x, from);
+        if (a.depth > Shape::depth) warp.load_rows(from);
+      } else if (next > 0 || tile + gridDim.x < a.tiles) {
         warp.load_weights(next > 0 ? tile : tile + gridDim.x, next);
         if (a.depth > Shape::depth) warp.load_rows(next);
       }

@@ -2,18 +2,22 @@
 // registers.
 //
 // Lane l loads pack l % 4 of every 32 columns, for the features and the rows l / 4. That is not the order in which the
-// tensor cores number the depth, but it is the same order in both factors.
+// tensor cores number the depth, but it is the same order in both factors. A pack of int8 weights covers two steps, so
+// with those a lane has 16 adjacent columns of every 64.
 #pragma once
 
 #include "weft/ops/matmul/folded_norm.cuh"
+#include "weft/ops/quantize/codes.cuh"
 
 namespace weft::cuda::few_rows {
 
 constexpr int step_depth = 4 * pack_size;
 
 /// Each of `Warps` holds `Steps` times 32 columns of `Slabs` times 16 features, and of `Groups` times 8 rows.
-template <int Warps, int Steps, int Slabs, int Groups>
+template <int Warps, int Steps, int Slabs, int Groups, bool Coded = false>
 struct Tiling {
+  static_assert(!Coded || Steps % 2 == 0);
+  static constexpr bool coded = Coded;  ///< The weights are int8.
   static constexpr int warps = Warps, steps = Steps, slabs = Slabs, groups = Groups;
   static constexpr int threads = Warps * warp_size, depth = Warps * Steps * step_depth, rows = 8 * Groups;
   /// A pair is two neighbouring features, or a gate and the feature that it multiplies.
@@ -39,6 +43,7 @@ struct Arguments {
   FoldedNorm<T> norm;
   int depth, tiles;
   bool gated, settled;
+  CodedRows codes;  ///< In place of `weight`, if the tiling is coded.
 
   /// The row of the weight for one side of a pair. Past the edge, any will do.
   __device__ int feature(int pair, int side) const {
@@ -50,6 +55,13 @@ struct Arguments {
 template <class T, class Shape, bool Normed>
 class Warp {
  public:
+  /// Some of a chunk's steps, known at compile time.
+  struct Range {
+    int first = 0, end = Shape::steps;
+
+    __device__ bool has(int step) const { return first <= step && step < end; }
+  };
+
   __device__ explicit Warp(const Arguments<T>& a) : a_(a) {
     WEFT_UNROLL
     for (int group = 0; group < Shape::groups; ++group) {
@@ -59,12 +71,30 @@ class Warp {
   }
 
   __device__ void load_weights(int tile, int start) {
+    // Loaded any later, the scales would queue behind other warps' codes.
+    if constexpr (Normed && Shape::coded)
+      load_steps(scales_, a_.norm.scale.data + start + column_, start, bool(a_.norm.scale));
     WEFT_UNROLL
     for (int i = 0; i < 2 * Shape::slabs; ++i) {
-      const T* from = a_.weight[a_.feature(tile * Shape::pairs + i / 2 * 8 + quad_, i % 2)] + start + column_;
-      WEFT_UNROLL
-      for (int step = 0; step < Shape::steps; ++step)
-        weights_[i / 2][step][i % 2] = stream_pack(from + step * step_depth, within(start, step));
+      const int feature = a_.feature(tile * Shape::pairs + i / 2 * 8 + quad_, i % 2);
+      const auto load_from = [&](const auto* row) {
+        WEFT_UNROLL
+        for (int step = 0; step < Shape::steps; step += steps_per_load)
+          weights_[i / 2][step][i % 2] = stream_pack(row + start + column_ + offset(step), within(start, step));
+      };
+      Shape::coded ? load_from(a_.codes[feature]) : load_from(a_.weight[feature]);
+    }
+  }
+
+  /// Turns loaded codes into 16-bit integers, exactly. Their scales are left for the sums.
+  __device__ void widen_codes(Range steps = {}) {
+    WEFT_UNROLL
+    for (int i = 0; Shape::coded && i < Shape::slabs * Shape::steps; ++i) {
+      const int slab = i / Shape::steps, step = i % Shape::steps / 2 * 2, side = i % 2;
+      if (!steps.has(step)) continue;
+      const uint4 codes = weights_[slab][step][side];
+      weights_[slab][step][side] = int8::widen<T>(codes.x, codes.y);
+      weights_[slab][step + 1][side] = int8::widen<T>(codes.z, codes.w);
     }
   }
 
@@ -74,30 +104,33 @@ class Warp {
   }
 
   /// Turns W into W', and gathers 1 W'^T in column 0 of the constants and shift W^T in column 1.
-  __device__ void fold_norm(int start) {
-    uint4 packs[Shape::steps];
+  __device__ void fold_norm(int start, Range steps = {}) {
     if (a_.norm.shift) {
-      load_steps(packs, a_.norm.shift.data + start + column_, start, quad_ == 1);
-      for_each_weight(
-          [&](int slab, int step, uint4& upper, uint4& lower) { constants_[slab].add(upper, lower, packs[step]); });
+      uint4 packs[Shape::steps];
+      load_steps(packs, a_.norm.shift.data + start + column_, start, quad_ == 1, steps);
+      for_each_weight(steps, [&](int slab, int step, uint4& upper, uint4& lower) {
+        constants_[slab].add(upper, lower, packs[step]);
+      });
     }
     if (a_.norm.scale) {
-      load_steps(packs, a_.norm.scale.data + start + column_, start, true);
+      if constexpr (!Shape::coded) load_steps(scales_, a_.norm.scale.data + start + column_, start, true);
       const auto scale = [](uint4& w, uint4 by) {
         w = {multiply_pairs<T>(w.x, by.x), multiply_pairs<T>(w.y, by.y), multiply_pairs<T>(w.z, by.z),
              multiply_pairs<T>(w.w, by.w)};
       };
-      for_each_weight(
-          [&](int, int step, uint4& upper, uint4& lower) { scale(upper, packs[step]), scale(lower, packs[step]); });
+      for_each_weight(steps, [&](int, int step, uint4& upper, uint4& lower) {
+        scale(upper, scales_[step]), scale(lower, scales_[step]);
+      });
     }
     if (a_.norm.centres) {
       const uint4 right = quad_ == 0 ? ones<T>() : uint4{};
-      for_each_weight([&](int slab, int, uint4& upper, uint4& lower) { constants_[slab].add(upper, lower, right); });
+      for_each_weight(steps,
+                      [&](int slab, int, uint4& upper, uint4& lower) { constants_[slab].add(upper, lower, right); });
     }
   }
 
-  __device__ void multiply() {
-    for_each_weight([&](int slab, int step, uint4& upper, uint4& lower) {
+  __device__ void multiply(Range steps = {}) {
+    for_each_weight(steps, [&](int slab, int step, uint4& upper, uint4& lower) {
       WEFT_UNROLL
       for (int group = 0; group < Shape::groups; ++group) {
         const uint4 x = x_[group][step];
@@ -105,6 +138,17 @@ class Warp {
         if (Normed && slab == 0) moments_[group].add(x);
       }
     });
+  }
+
+  /// All three, a pack of codes at a time, so that only the codes fill the registers.
+  __device__ void widen_fold_and_multiply(int start) {
+    WEFT_UNROLL
+    for (int step = 0; step < Shape::steps; step += steps_per_load) {
+      const Range steps{step, step + steps_per_load};
+      widen_codes(steps);
+      if constexpr (Normed) fold_norm(start, steps);
+      multiply(steps);
+    }
   }
 
   __device__ void hand_in_constants(typename Shape::Part& part) {
@@ -129,29 +173,37 @@ class Warp {
 
  private:
   static constexpr int chains = Shape::slabs * Shape::groups == 1 ? 2 : 1;
+  static constexpr int steps_per_load = Shape::coded ? 2 : 1;
 
-  __device__ bool within(int start, int step) const { return step * step_depth < a_.depth - start - column_; }
+  /// Of a step's pack from the lane's first, in columns.
+  __device__ static int offset(int step) {
+    return (step - step % steps_per_load) * step_depth + step % steps_per_load * pack_size;
+  }
 
-  __device__ void load_steps(uint4 (&packs)[Shape::steps], const T* from, int start, bool wanted) const {
+  __device__ bool within(int start, int step) const { return offset(step) < a_.depth - start - column_; }
+
+  __device__ void load_steps(uint4 (&packs)[Shape::steps], const T* from, int start, bool wanted,
+                             Range steps = {}) const {
     WEFT_UNROLL
     for (int step = 0; step < Shape::steps; ++step)
-      packs[step] = load_pack(from + step * step_depth, wanted & within(start, step));
+      if (steps.has(step)) packs[step] = load_pack(from + offset(step), wanted & within(start, step));
   }
 
   template <class Body>
-  __device__ void for_each_weight(const Body& body) {
+  __device__ void for_each_weight(Range steps, const Body& body) {
     WEFT_UNROLL
     for (int i = 0; i < Shape::steps * Shape::slabs; ++i) {
       const int slab = i % Shape::slabs, step = i / Shape::slabs;
-      body(slab, step, weights_[slab][step][0], weights_[slab][step][1]);
+      if (steps.has(step)) body(slab, step, weights_[slab][step][0], weights_[slab][step][1]);
     }
   }
 
   const Arguments<T>& a_;
   const int quad_ = threadIdx.x % warp_size / 4, member_ = threadIdx.x % 4;
-  const int column_ = threadIdx.x / warp_size * Shape::steps * step_depth + member_ * pack_size;  // In a chunk.
+  // In a chunk.
+  const int column_ = threadIdx.x / warp_size * Shape::steps * step_depth + member_ * steps_per_load * pack_size;
   const T* rows_[Shape::groups];
-  uint4 weights_[Shape::slabs][Shape::steps][2], x_[Shape::groups][Shape::steps];
+  uint4 weights_[Shape::slabs][Shape::steps][2], x_[Shape::groups][Shape::steps], scales_[Shape::steps];
   Sums<T, chains> products_[Shape::slabs][Shape::groups];
   Moments<T, chains> moments_[Shape::groups];
   Sums<T, 1> constants_[Shape::slabs];

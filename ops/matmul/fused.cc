@@ -77,12 +77,15 @@ std::vector<Type> FusedMatmul::infer(std::span<const Variable> inputs) const {
   return types;
 }
 
+ProductFormula FusedMatmul::formula() const {
+  return {gate ? gate->formula.activation : matmul.activation, gate.has_value(),
+          norm ? std::optional(norm->formula) : std::nullopt};
+}
+
 Kernel FusedMatmul::bind(const Operands& operands) const {
   if constexpr (WEFT_HAS_CUDA) {
-    const ProductFormula formula{gate ? gate->formula.activation : matmul.activation, gate.has_value(),
-                                 norm ? std::optional(norm->formula) : std::nullopt};
     if (operands.context.device().is_cuda())
-      if (auto kernel = cuda::bind_tuned_product(operands, formula)) return *kernel;
+      if (auto kernel = cuda::bind_tuned_product(operands, formula())) return *kernel;
   }
   const Parts parts(*this, operands);
   return {parts, parts.scratch_bytes()};

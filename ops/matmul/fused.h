@@ -9,6 +9,13 @@
 
 namespace weft {
 
+/// What a kernel computes beside the product, the bias and the residual.
+struct ProductFormula {
+  Activation activation = Activation::none;
+  bool gated = false;
+  std::optional<NormFormula> norm;
+};
+
 /// Up to three ops in a row. They run as one kernel where there is one for the shape and the device, and else apart.
 /// Its first inputs are the matmul's, with the `x` that the norm reads. There is no residual.
 struct FusedMatmul : Op {
@@ -21,6 +28,7 @@ struct FusedMatmul : Op {
   Layout accepts(int) const override { return Layout::rows; }
   int64_t row_alignment() const override { return matmul.row_alignment(); }
   Kernel bind(const Operands& operands) const override;
+  ProductFormula formula() const;
 
   std::optional<Norm> norm;       ///< A layer or RMS norm.
   bool keeps_normalized = false;  ///< The norm's result is a second output.

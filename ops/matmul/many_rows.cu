@@ -13,18 +13,10 @@ void run(const Operands& operands, Ending ending) {
                    operands, ending == Ending::residual ? operands.inputs[Matmul::residual] : operands.outputs[0]);
 }
 
-struct Candidate {
-  double time;  // In the time that one element of the largest tile takes.
-  Kernel kernel;
-};
-
-/// Smaller tiles fill the last round better, but load more for each product, by `slowness`.
 template <int Height, int Width>
 Candidate candidate(const Operands& bound, Ending ending, double slowness) {
   using Memory = Shared<Height, Width>;
-  constexpr double last_ending = 0.3;  // Nothing hides it.
-  const int64_t rounds = ceil_div(count_tiles<Memory>(bound.outputs[0]), bound.context.gpu().processors);
-  return {Height * Width * (rounds * slowness + last_ending), {[=](const Operands& operands) {
+  return {time_of<Memory>(bound, slowness), {[=](const Operands& operands) {
             visit_half(operands.outputs[0].dtype, [&]<class T>(T) { run<T, Memory>(operands, ending); });
           }}};
 }

@@ -7,10 +7,19 @@
 
 #include "weft/ops/cuda/warpgroups.cuh"
 #include "weft/ops/matmul/epilogue.cuh"
+#include "weft/ops/quantize/codes.h"
 
 namespace weft::cuda::many_rows {
 
 constexpr int cluster = 2, workers = 2, threads = (workers + 1) * warpgroup_size;
+
+/// What only a product in fp8 has. See ops/quantize/many_rows.cu.
+struct Scales {
+  const float *x = nullptr, *weight = nullptr;
+  const fp8::Reach* reach = nullptr;
+  float* out = nullptr;
+  int rows = 0;
+};
 
 template <class T>
 struct Arguments {
@@ -20,6 +29,7 @@ struct Arguments {
   int across;  ///< Tiles along the features, in whole clusters.
   int tiles;
   bool settled;
+  Scales scales;
 };
 
 /// The last four are those of ActivationMatmul. `residual` then stands for its second output, or for its input `z`.
@@ -41,7 +51,7 @@ struct Does {
 template <int Height, int Width, bool ColumnMajor = false, int Results = 1>
 struct Shared {
   static constexpr int height = Height, width = Width, panels = Width / tile_columns, results = Results;
-  static constexpr bool column_major = ColumnMajor;
+  static constexpr bool column_major = ColumnMajor, is_fp8 = false;
   static constexpr int stage_bytes = sizeof(Tile<Height>) + sizeof(Tile<Width>);
   static constexpr int stages = ((226 << 10) - Results * panels * sizeof(Tile<Height>)) / stage_bytes;
 
@@ -122,11 +132,16 @@ __device__ void multiply_tile(const Arguments<T>& a, Memory& shared, int round, 
     shared.full[stage].wait(step / Memory::stages);
     begin_products();
     WEFT_UNROLL
-    for (int i = 0; i < steps_per_tile * Slabs; ++i)
-      start_product<T, Memory::column_major>(sums[i % Slabs],
-                                             TileSlice(shared.x[stage], i % Slabs * warpgroup_rows, i / Slabs),
-                                             Memory::column_major ? TileSlice(shared.weights[stage], i / Slabs * 16, 0)
-                                                                  : TileSlice(shared.weights[stage], 0, i / Slabs));
+    for (int i = 0; i < steps_per_tile * Slabs; ++i) {
+      const TileSlice x(shared.x[stage], i % Slabs * warpgroup_rows, i / Slabs);
+      const TileSlice weights = Memory::column_major ? TileSlice(shared.weights[stage], i / Slabs * 16, 0)
+                                                     : TileSlice(shared.weights[stage], 0, i / Slabs);
+      if constexpr (Memory::is_fp8) {
+        start_fp8_product(sums[i % Slabs], x, weights);
+      } else {
+        start_product<T, Memory::column_major>(sums[i % Slabs], x, weights);
+      }
+    }
     commit_products();
     await_products<1>();
     if (step > first) free_stage(step - 1);
@@ -136,6 +151,55 @@ __device__ void multiply_tile(const Arguments<T>& a, Memory& shared, int round, 
   WEFT_UNROLL
   for (auto& slab : sums) pin(slab);
   free_stage(end - 1);
+}
+
+__device__ inline void meet_worker(int worker) {
+  asm volatile("bar.sync %0, %1;" ::"r"(1 + worker), "n"(warpgroup_size) : "memory");
+}
+
+/// Rounds the sums into the result, which the worker must have been handed, and starts to store it.
+template <Ending End, class T, class Memory, int Slabs, int Count>
+__device__ void write_tile(Memory& shared, const float (&sums)[Slabs][Count], const CUtensorMap& target,
+                           const Place<Memory>& place, int round) {
+  auto& result = shared.result[round % Memory::results];
+  const int worker = round % workers, thread = threadIdx.x % warpgroup_size, lane = thread % warp_size;
+  const auto finish = [](float sum, float other) {
+    if constexpr (Does<End>::take_slope)
+      return sum * slope_of<Does<End>::activation, DeviceMath>(other);
+    else
+      return End == Ending::residual ? sum + other : sum;
+  };
+  WEFT_UNROLL
+  for (int slab = 0; slab < Slabs; ++slab) {
+    const int row = slab * warpgroup_rows + thread / warp_size * 16 + lane % 16;
+    WEFT_UNROLL
+    for (int step = 0; step < Memory::width / 16; ++step) {
+      uint4* pack = result[step / steps_per_tile].pack(row, step % steps_per_tile * 2 + lane / 16);
+      uint32_t pairs[4] = {};
+      if constexpr (Does<End>::read_residual) load_matrices(pairs, pack);
+      WEFT_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        const float* sum = sums[slab] + step * 8 + i * 2;
+        const float2 other = widen_pair<T>(pairs[i]);
+        pairs[i] = round_pair<T>(finish(sum[0], other.x), finish(sum[1], other.y));
+      }
+      store_matrices(pack, pairs);
+    }
+  }
+  publish_to_copies();
+  meet_worker(worker);
+  for (int panel = 0; thread == 0 && panel < Memory::panels; ++panel)
+    store_tile(&result[panel], target, place.row, place.feature + panel * tile_columns);
+  __syncwarp();
+}
+
+template <Ending End, class T, class Memory>
+__device__ void end_tile(const Arguments<T>& a, Memory& shared, int round) {
+  if (threadIdx.x % warpgroup_size == 0) {
+    await_stored_tiles();
+    hand_over_result<End>(a, shared, round + Memory::results);
+  }
+  __syncwarp();
 }
 
 /// A worker's job in one round.
@@ -156,59 +220,21 @@ __device__ void make_tile(const Arguments<T>& a, Memory& shared, int round) {
   }
   multiply_tile(a, shared, round, sums);
 
-  const auto meet = [&] { asm volatile("bar.sync %0, %1;" ::"r"(1 + worker), "n"(warpgroup_size) : "memory"); };
-  const auto finish = [](float sum, float other) {
-    if constexpr (Does<End>::take_slope)
-      return sum * slope_of<Does<End>::activation, DeviceMath>(other);
-    else
-      return End == Ending::residual ? sum + other : sum;
-  };
-  const auto write = [&](const CUtensorMap& target) {
-    WEFT_UNROLL
-    for (int slab = 0; slab < slabs; ++slab) {
-      const int row = slab * warpgroup_rows + thread / warp_size * 16 + lane % 16;
-      WEFT_UNROLL
-      for (int step = 0; step < Memory::width / 16; ++step) {
-        uint4* pack = shared.result[round % Memory::results][step / steps_per_tile].pack(
-            row, step % steps_per_tile * 2 + lane / 16);
-        uint32_t pairs[4] = {};
-        if constexpr (Does<End>::read_residual) load_matrices(pairs, pack);
-        WEFT_UNROLL
-        for (int i = 0; i < 4; ++i) {
-          const float* sum = sums[slab] + step * 8 + i * 2;
-          const float2 other = widen_pair<T>(pairs[i]);
-          pairs[i] = round_pair<T>(finish(sum[0], other.x), finish(sum[1], other.y));
-        }
-        store_matrices(pack, pairs);
-      }
-    }
-    publish_to_copies();
-    meet();
-    for (int panel = 0; thread == 0 && panel < Memory::panels; ++panel)
-      store_tile(&shared.result[round % Memory::results][panel], target, place.row,
-                 place.feature + panel * tile_columns);
-    __syncwarp();
-  };
-
   if constexpr (Does<End>::keep_z) {
     shared.has_result[worker].wait(round / workers);
-    write(a.residual);
+    write_tile<End, T>(shared, sums, a.residual, place, round);
   }
   WEFT_UNROLL
   for (auto& slab : sums)
     activate_all<DeviceMath>(Does<End>::take_slope ? Activation::none : Does<End>::activation, slab);
   if constexpr (Does<End>::keep_z) {
     if (thread == 0) await_stored_tiles();
-    meet();
+    meet_worker(worker);
   } else {
     shared.has_result[worker].wait(round / workers);
   }
-  write(a.out);
-  if (thread == 0) {
-    await_stored_tiles();
-    hand_over_result<End>(a, shared, round + Memory::results);
-  }
-  __syncwarp();
+  write_tile<End, T>(shared, sums, a.out, place, round);
+  end_tile<End>(a, shared, round);
 }
 
 template <class T, class Memory, Ending End>
@@ -254,8 +280,22 @@ int64_t count_tiles(const TensorView& out) {
   return tiles_across<Memory>(out) * ceil_div(out.rows(), Memory::height);
 }
 
+struct Candidate {
+  double time;  // In the time that one element of the largest tile takes.
+  Kernel kernel;
+};
+
+/// Smaller tiles fill the last round better, but load more for each product, by `slowness`.
+template <class Memory>
+double time_of(const Operands& bound, double slowness) {
+  constexpr double last_ending = 0.3;  // Nothing hides it.
+  const int64_t rounds = ceil_div(count_tiles<Memory>(bound.outputs[0]), bound.context.gpu().processors);
+  return Memory::height * Memory::width * (rounds * slowness + last_ending);
+}
+
 template <class T, class Memory>
-void start(void (*kernel)(Arguments<T>), const Operands& operands, const TensorView& residual) {
+void start(void (*kernel)(Arguments<T>), const Operands& operands, const TensorView& residual,
+           const Scales& scales = {}) {
   const auto& in = operands.inputs;
   const TensorView &x = in[Matmul::x], &weight = in[Matmul::weight], &out = operands.outputs[0];
   const int across = tiles_across<Memory>(out), tiles = count_tiles<Memory>(out);
@@ -265,8 +305,9 @@ void start(void (*kernel)(Arguments<T>), const Operands& operands, const TensorV
              tile_map(x, Memory::height / cluster),
              Memory::column_major ? tile_map(weight.transpose(0, 1), tile_columns) : tile_map(weight, Memory::width),
              tile_map(residual, Memory::height), tile_map(out, Memory::height),
-             static_cast<const T*>(in[Matmul::bias].data), int(out.width()), int(ceil_div(x.width(), tile_columns)),
-             across, tiles, operands.settled[Matmul::weight]});
+             static_cast<const T*>(in[Matmul::bias].data), int(out.width()),
+             int(ceil_div(x.width() * size_of(x.dtype), sizeof(Tile<8>) / 8)), across, tiles,
+             operands.settled[Matmul::weight], scales});
 }
 
 }  // namespace weft::cuda::many_rows

@@ -4,7 +4,7 @@
 
 namespace weft::cuda {
 
-std::optional<Kernel> bind_tuned_product(const Operands& operands, const ProductFormula& formula) {
+bool suits_tuned_kernels(const Operands& operands, const ProductFormula& formula) {
   const auto& in = operands.inputs;
   const TensorView &x = in[Matmul::x], &weight = in[Matmul::weight], &residual = in[Matmul::residual];
   constexpr int64_t most = 1 << 28;  // The kernels count rows, and the bytes of a row, in 32 bits.
@@ -14,8 +14,12 @@ std::optional<Kernel> bind_tuned_product(const Operands& operands, const Product
   if (capability(operands.context) < 80 || x.dtype == f32 || (residual.data && residual.dtype != x.dtype) ||
       !std::ranges::all_of(in, has_rows) || !has_rows(operands.outputs[0]) || !rows_aligned(operands.outputs[0]) ||
       !fits_packs(x.width(), x, weight))
-    return std::nullopt;
-  if (formula.norm && !fits_packs(x.width(), in[FusedMatmul::scale], in[FusedMatmul::shift])) return std::nullopt;
+    return false;
+  return !formula.norm || fits_packs(x.width(), in[FusedMatmul::scale], in[FusedMatmul::shift]);
+}
+
+std::optional<Kernel> bind_tuned_product(const Operands& operands, const ProductFormula& formula) {
+  if (!suits_tuned_kernels(operands, formula)) return std::nullopt;
   for (const auto bind : {bind_few_rows, bind_some_rows, bind_many_rows})
     if (auto kernel = bind(operands, formula)) return kernel;
   return std::nullopt;

@@ -5,21 +5,13 @@
 
 #include "weft/ops/matmul/fused.h"
 
-namespace weft {
-
-/// What a kernel computes beside the product, the bias and the residual. See FusedMatmul.
-struct ProductFormula {
-  Activation activation = Activation::none;
-  bool gated = false;
-  std::optional<NormFormula> norm;
-};
-
-}  // namespace weft
-
 namespace weft::cuda {
 
 /// `operands` are those of a Matmul or a FusedMatmul.
 std::optional<Kernel> bind_tuned_product(const Operands& operands, const ProductFormula& formula);
+
+/// Whether the GPU, the types and the alignment allow any of its choices.
+bool suits_tuned_kernels(const Operands& operands, const ProductFormula& formula);
 
 // Its choices, for operands whose rows are aligned.
 std::optional<Kernel> bind_few_rows(const Operands& operands, const ProductFormula& formula);

@@ -130,6 +130,8 @@ Trainee::Trainee(const Model& handle, const TrainOptions& options)
       task(options.task.value_or(usual_task(model->facts()))),
       dtype(training_dtype(*model)) {
   validate(options);
+  require(executor->options().quantize == Quantization::none,
+          "{}: a quantized model cannot be trained; load it without `quantize`", model->name());
   require(!model->is_ensemble(), "{}: an ensemble cannot be trained; train its members", model->name());
   require(handle.replicas() == 1, "{} has replicas, and cannot be trained; start a rank for each device",
           model->name());

@@ -132,13 +132,15 @@ void Trial::expect_gradients(const std::function<void(Trial&)>& build) {
   }
 }
 
-void Trial::check(const Context& context, const ExecutorOptions& options) {
+void Trial::check(const Context& context, ExecutorOptions options) {
   ASSERT_FALSE(expected_.empty());
+  options.quantize = quantize;
   Program program = compile(graph, context, {}, options);
   const auto first = program.run(inputs_);
   for (const auto& [name, expected] : expected_) {
     SCOPED_TRACE(name);
-    expect_close(first.at(name).values<double>(), expected, first.at(name).dtype == i32 ? 0 : tolerance(dtype));
+    expect_close(first.at(name).values<double>(), expected,
+                 first.at(name).dtype == i32 ? 0 : tolerance(dtype) + further_error);
   }
   for (size_t i = 0; i < slopes_.size(); ++i) {
     if (!slopes_[i].expected) continue;

@@ -48,7 +48,7 @@ class Trial {
   void expect_rows(Variable output, const std::function<Row(int64_t row)>& row);
 
   /// Runs the graph directly, captured and replayed. The three must have the same bits, and be right.
-  void check(const Context& context, const ExecutorOptions& options);
+  void check(const Context& context, ExecutorOptions options);
 
   /// Adds the gradient of a random blend of the outputs for each random tensor. `check` compares them with finite
   /// differences of the reference, which `build` makes again.
@@ -56,6 +56,8 @@ class Trial {
 
   const DType dtype;
   Graph graph;
+  Quantization quantize = Quantization::none;
+  double further_error = 0;  ///< Relative. What arithmetic in fewer bits than `dtype` has may add.
 
  private:
   struct Slope {

@@ -1,0 +1,52 @@
+// The two ways to run a product of a few rows, given its tiles.
+#pragma once
+
+#include "weft/ops/matmul/few_rows.cuh"
+
+namespace weft::cuda::few_rows {
+
+constexpr int most_rows = 64;
+
+/// Loads in flight need room in L1, and the next kernel needs some shared memory to start beside this one.
+constexpr int shared_percent = 25;
+
+template <class T, class Shape>
+Arguments<T> arguments(const Operands& operands, const ProductFormula& formula) {
+  const TensorView &x = operands.inputs[Matmul::x], &weight = operands.inputs[Matmul::weight];
+  return {x,
+          weight,
+          {operands, formula.activation},
+          {operands, formula.norm},
+          int(x.width()),
+          int(ceil_div(weight.rows(), 2 * Shape::pairs)),
+          formula.gated,
+          parameters_settled(operands),
+          Shape::coded ? CodedRows(weight) : CodedRows()};
+}
+
+template <class Shape>
+Kernel held(const ProductFormula& formula) {
+  return {[=](const Operands& operands) {
+    visit_half(operands.inputs[Matmul::x].dtype, [&]<class T>(T) {
+      const auto a = arguments<T, Shape>(operands, formula);
+      launch(operands.context, formula.norm ? multiply_held<T, Shape, true> : multiply_held<T, Shape, false>,
+             {dim3(a.tiles, ceil_div(a.epilogue.rows, Shape::rows)), Shape::threads, 0, 1, shared_percent}, a);
+    });
+  }};
+}
+
+template <class Shape>
+Kernel streamed(const ProductFormula& formula) {
+  return {[=](const Operands& operands) {
+    visit_half(operands.inputs[Matmul::x].dtype, [&]<class T>(T) {
+      const auto a = arguments<T, Shape>(operands, formula);
+      const int64_t down = ceil_div(a.epilogue.rows, Shape::rows);
+      // As few blocks as need no more turns than all that fit on the GPU would.
+      const int64_t turns = ceil_div(a.tiles, ceil_div(Shape::resident * operands.context.gpu().processors, down));
+      launch(operands.context, formula.norm ? multiply_streamed<T, Shape, true> : multiply_streamed<T, Shape, false>,
+             {dim3(ceil_div(a.tiles, turns), down), Shape::threads, 0, 1, shared_percent}, a);
+    });
+  }};
+}
+
+}  // namespace weft::cuda::few_rows

@@ -1,0 +1,88 @@
+// For kernels in which the threads along x own one row, and hold it in registers, so it is read once and written once.
+// What a very wide row has beyond that is read again in each pass.
+#pragma once
+
+#include "weft/ops/cuda/packs.cuh"
+#include "weft/ops/cuda/reduce.cuh"
+#include "weft/ops/norm/op.h"
+
+namespace weft::cuda {
+
+constexpr int held_packs = 4, most_threads = 512, warps_per_block = 4;
+
+/// This thread's part of a row. `read(column)` loads what the row has there. With one pack held, it has no more.
+template <class P, class Read, int Held = held_packs>
+class HeldRow {
+ public:
+  __device__ HeldRow(int width, Read read) : width_(width), read_(read) {
+    WEFT_UNROLL
+    for (int h = 0; h < Held; ++h)
+      if (column(h) < width) held_[h] = read(column(h));
+  }
+
+  template <class Body>
+  __device__ void for_each(const Body& body) const {
+    WEFT_UNROLL
+    for (int h = 0; h < Held; ++h)
+      if (column(h) < width_) body(column(h), held_[h]);
+    for (int h = Held; Held > 1 && column(h) < width_; ++h) body(column(h), read_(column(h)));
+  }
+
+  /// The sum over the whole row of `term(item, i)`, for each element i of each item.
+  template <class Term>
+  __device__ float sum(const Term& term) const {
+    float total = 0;
+    for_each([&](int, const auto& item) {
+      WEFT_UNROLL
+      for (int i = 0; i < P::size; ++i) total += term(item, i);
+    });
+    return block_reduce(total, Sum());
+  }
+
+  __device__ RowStatistics statistics(NormFormula formula) const {
+    const float mean = formula.centres() ? sum([](const P& x, int i) { return x[i]; }) / width_ : 0;
+    return {mean, formula.gain(sum([&](const P& x, int i) { return (x[i] - mean) * (x[i] - mean); }), width_)};
+  }
+
+  /// The row whose items are `change(column, item)`.
+  template <class Change>
+  __device__ auto map(Change change) const {
+    const auto read = [read = read_, change](int column) { return change(column, read(column)); };
+    HeldRow<P, decltype(read), Held> changed(0, read);
+    changed.width_ = width_;
+    WEFT_UNROLL
+    for (int h = 0; h < Held; ++h)
+      if (column(h) < width_) changed.held_[h] = change(column(h), held_[h]);
+    return changed;
+  }
+
+ private:
+  template <class, class, int>
+  friend class HeldRow;
+
+  __device__ static int column(int h) { return (h * blockDim.x + threadIdx.x) * P::size; }
+
+  int width_;
+  Read read_;
+  std::invoke_result_t<Read, int> held_[Held];
+};
+
+template <class P, class T>
+__device__ P load_or(const Rows<T>& rows, int64_t row, int column, float absent) {
+  return rows ? P::load(rows[row] + column) : P::of([&](int) { return absent; });
+}
+
+template <class P>
+__device__ P normalize_pack(const P& x, RowStatistics of_row, const P& scale, const P& shift) {
+  return P::of([&](int i) { return (x[i] - of_row.mean) * of_row.gain * scale[i] + shift[i]; });
+}
+
+/// Few rows are bound by latency, so each thread takes one pack. Many are bound by memory, so each takes all it can.
+inline Grid grid_for(int64_t rows, int64_t packs, const Context& context) {
+  const bool few = rows <= 4 * context.gpu().processors;
+  const unsigned threads = std::min<int64_t>(round_up(ceil_div(packs, few ? 1 : held_packs), warp_size), most_threads);
+  const unsigned rows_per_block = threads == warp_size ? warps_per_block : 1;
+  return {static_cast<unsigned>(ceil_div(rows, rows_per_block)), {threads, rows_per_block}};
+}
+
+}  // namespace weft::cuda
