@@ -160,8 +160,15 @@ def load(case: Case, folder: Path) -> Any:
             parameter.requires_grad = False
     if case.lora:
         task_type = "SEQ_CLS" if case.task == "classification" else "CAUSAL_LM"
-        settings = {"r": 4, "lora_alpha": 6, "init_lora_weights": False, "fan_in_fan_out": case.model == "gpt2"}
-        model = peft.get_peft_model(model, peft.LoraConfig(task_type=task_type, target_modules=case.lora, **settings))
+        config = peft.LoraConfig(
+            task_type=task_type,
+            target_modules=list(case.lora),
+            r=4,
+            lora_alpha=6,
+            init_lora_weights=False,
+            fan_in_fan_out=case.model == "gpt2",
+        )
+        model = peft.get_peft_model(model, config)
         save(model, folder / "adapter")
     return model.eval()
 
