@@ -140,6 +140,12 @@ std::shared_ptr<CUgraphExec_st> capture(Stream stream, const std::function<void(
   return {replay, cudaGraphExecDestroy};
 }
 
+bool is_reached(Event event) {
+  const cudaError_t status = cudaEventQuery(event);
+  if (status != cudaErrorNotReady) check(status, "running queued work");
+  return status == cudaSuccess;
+}
+
 void wait(Stream stream) { check(cudaStreamSynchronize(stream), "running queued work"); }
 
 void wait(Event event) { check(cudaEventSynchronize(event), "running queued work"); }

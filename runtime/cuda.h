@@ -70,6 +70,8 @@ void launch(Replay replay, Stream stream);
 /// Records what `enqueue` puts on the stream, without running it, as a CUDA graph.
 std::shared_ptr<CUgraphExec_st> capture(Stream stream, const std::function<void()>& enqueue);
 
+/// Whether the work ahead of its last record has ended.
+bool is_reached(Event event);
 void wait(Stream stream);
 void wait(Event event);
 

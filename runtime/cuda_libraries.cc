@@ -2,11 +2,13 @@
 #include "weft/runtime/cuda_libraries.h"
 
 #include "weft/runtime/cuda.h"
+#include "weft/runtime/cuda_status.h"
 #include "weft/runtime/require.h"
 
 namespace weft {
 
 Blas::Blas() : library_(fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR)) {
+  cuda::check(cudaFree(nullptr), "starting");  // A thread that has not used the GPU yet has no context to give it.
   check(cublasLtCreate(&handle), "starting");
 }
 

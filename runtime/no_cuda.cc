@@ -34,6 +34,7 @@ void record(Event, Stream) { refuse(); }
 void launch(Replay, Stream) { refuse(); }
 std::shared_ptr<CUgraphExec_st> capture(Stream, const std::function<void()>&) { refuse(); }
 
+bool is_reached(Event) { refuse(); }
 void wait(Stream) { refuse(); }
 void wait(Event) { refuse(); }
 

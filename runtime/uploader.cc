@@ -4,13 +4,16 @@
 namespace weft {
 namespace {
 
-constexpr size_t smallest_stage = 64 << 10, largest_stage = 2 << 20;
+constexpr size_t smallest_stage = 64 << 10, largest_stage = 2 << 20, most_stages = 64;
 
 }  // namespace
 
 Uploader::Stage& Uploader::take_stage(Device device, size_t bytes) {
-  Stage& stage = stages_[next_++ % stages_.size()];
-  if (!stage.sent) stage.sent = cuda::make_event(device);
+  const bool must_wait = stages_.size() == most_stages;
+  if (stages_.empty() || !(must_wait || cuda::is_reached(stages_.front().sent.get())))
+    stages_.push_front({.sent = cuda::make_event(device)});
+  stages_.splice(stages_.end(), stages_, stages_.begin());
+  Stage& stage = stages_.back();
   cuda::wait(stage.sent.get());
   if (stage.bytes < bytes) {
     const size_t size = bytes <= smallest_stage ? smallest_stage : largest_stage;

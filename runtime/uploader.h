@@ -1,7 +1,7 @@
 // Copies from ordinary host memory to a GPU without waiting for the GPU.
 #pragma once
 
-#include <array>
+#include <list>
 
 #include "weft/runtime/cuda.h"
 #include "weft/runtime/tensor_view.h"
@@ -9,6 +9,7 @@
 namespace weft {
 
 /// Converts a tensor piece by piece into a ring of pinned buffers, each of which travels while the next is filled.
+/// The ring grows while the GPU is behind, so that the next batch of images is ready when the step before it ends.
 class Uploader {
  public:
   /// Both tensors are contiguous.
@@ -23,8 +24,7 @@ class Uploader {
 
   Stage& take_stage(Device device, size_t bytes);
 
-  std::array<Stage, 8> stages_;
-  size_t next_ = 0;
+  std::list<Stage> stages_;  // The one that was sent first comes first.
 };
 
 }  // namespace weft

@@ -74,10 +74,10 @@ Extent extent_of(const PackedBatch& batch) {
           .target_tokens = std::ssize(batch.target_ids)};
 }
 
-NetworkInputs add_inputs(Graph& graph, const Facts& facts, const Dim& sequences) {
+NetworkInputs add_inputs(Graph& graph, const Facts& facts, const Dim& sequences, DType pixel_type) {
   NetworkInputs inputs;
   if (const auto& size = facts.image)
-    inputs.pixels = graph.input("pixels", f32, {sequences, size->channels, size->height, size->width});
+    inputs.pixels = graph.input("pixels", pixel_type, {sequences, size->channels, size->height, size->width});
   else
     inputs.source = add_stream(graph, "", sequences);
   if (facts.type_count) inputs.source.type_ids = graph.input("type_ids", i32, {symbol("tokens")});

@@ -21,8 +21,9 @@ struct Extent {
 
 Extent extent_of(const PackedBatch& batch);
 
-/// Declares what a network with these facts reads of a batch.
-NetworkInputs add_inputs(Graph& graph, const Facts& facts, const Dim& sequences);
+/// Declares what a network with these facts reads of a batch. Pixels of a 16-bit type are rounded by the host's
+/// threads, and take half the time on the bus.
+NetworkInputs add_inputs(Graph& graph, const Facts& facts, const Dim& sequences, DType pixel_type = f32);
 /// Appends the values of those inputs. `zeros` stands in for type ids that the batch lacks.
 void add_feeds(const PackedBatch& batch, bool with_type_ids, std::vector<int32_t>& zeros, std::vector<Feed>& feeds);
 

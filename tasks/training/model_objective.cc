@@ -56,7 +56,7 @@ class ModelObjective : public Objective {
   Graph graph(const Variant& variant) const override {
     Graph graph;
     const bool embeds = task_ == Task::embedding;
-    NetworkInputs inputs = add_inputs(graph, facts_, embeds ? Dim(variant.sequences) : symbol("sequences"));
+    NetworkInputs inputs = add_inputs(graph, facts_, embeds ? Dim(variant.sequences) : symbol("sequences"), dtype_);
     inputs.training = variant.training;
     inputs.dropout = options_.dropout;
     if (task_ == Task::masked_lm) inputs.head_rows = graph.input("rows", i32, {symbol("labels")});
