@@ -7,6 +7,7 @@
 #include "weft/ops/layout/cast.h"
 #include "weft/ops/layout/layout.h"
 #include "weft/ops/layout/pad.h"
+#include "weft/ops/layout/views.h"
 
 namespace weft {
 namespace {
@@ -16,6 +17,7 @@ class Concat : public Op {
   Concat(int axis, std::vector<int64_t> sizes) : axis_(axis), sizes_(std::move(sizes)) {}
 
   std::string name() const override { return fmt::format("concat({})", axis_); }
+  int axis() const { return axis_; }
   std::string recipe() const override { return name(); }
   Layout accepts(int) const override { return Layout::any; }
   bool maps_rows_of(int) const override { return axis_ > 0; }
@@ -117,6 +119,11 @@ Variable concat(const std::vector<Variable>& parts, int axis) {
     sizes.push_back(part.shape()[axis].size);
   }
   return parts.size() == 1 ? parts[0] : parts[0].graph().add<Concat>(parts, axis, sizes);
+}
+
+bool stacks_rows(const Node& node) {
+  const auto* op = node.as<Concat>();
+  return op && op->axis() == 0;
 }
 
 Variable pad(Variable x, int axis, int64_t begin, int64_t size) { return x.graph().add<Pad>({x}, axis, begin, size); }

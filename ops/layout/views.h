@@ -1,4 +1,4 @@
-// What rewrites can learn of a view.
+// What rewrites can learn of the ops that arrange elements.
 #pragma once
 
 #include "weft/graph/graph.h"
@@ -15,5 +15,8 @@ std::optional<Columns> columns_of(Variable part);
 
 /// What `stretched` repeats, if it is a broadcast; otherwise absent.
 Variable source_of_broadcast(Variable stretched);
+
+/// Whether `node` joins its inputs along their first axis.
+bool stacks_rows(const Node& node);
 
 }  // namespace weft

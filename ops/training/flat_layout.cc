@@ -5,6 +5,7 @@
 
 #include "weft/ops/checks.h"
 #include "weft/ops/layout/layout.h"
+#include "weft/ops/layout/views.h"
 #include "weft/ops/training/op.h"
 
 namespace weft {
@@ -16,7 +17,7 @@ bool learns(Variable variable) { return variable && variable.role() == Role::par
 std::vector<std::pair<Variable, std::vector<Variable>>> find_groups(const Graph& graph) {
   std::vector<std::pair<Variable, std::vector<Variable>>> groups;
   for (const Node* node : graph.schedule())
-    if (node->op->name() == "concat(0)" && std::ranges::all_of(node->inputs, learns))
+    if (stacks_rows(*node) && std::ranges::all_of(node->inputs, learns))
       groups.emplace_back(node->outputs[0], node->inputs);
   for (const Variable parameter : graph.variables(Role::parameter))
     if (learns(parameter) && !parameter.users().empty()) groups.push_back({parameter, {parameter}});
