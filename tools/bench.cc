@@ -18,17 +18,22 @@ class Bench : public ModelCommand {
   Bench()
       : ModelCommand("bench", "Times named workloads, which have random weights, or any model",
                      "  weft bench bert-64 gpt2-1 --json\n"
-                     "  weft bench sentence-transformers/all-MiniLM-L6-v2 --batch 32 --length 64\n"
+                     "  weft bench sentence-transformers/all-MiniLM-L6-v2 --batch 1,8,32 --length 64\n"
                      "  weft bench openai-community/gpt2 --length 16 --new-tokens 64") {
     add("workloads", names_, "Workloads or models; by default all workloads that are meant for the device");
     add("--list", list_, "Prints the names of the workloads");
     add("--seconds", seconds_, "How long to repeat each; by default 1");
     add("--json", json_, "Prints one JSON object for each");
     group("For a model");
-    add_count("--batch", batch_, "Sequences or images; by default 1");
-    add_count("--length", length_, "Tokens in each sequence; by default 128, or the model's limit");
+    add_sizes("--batch", batches_, "Sequences or images; by default 1");
+    add_sizes("--length", lengths_, "Tokens in each sequence; by default 128, or the model's limit");
+    add("--changing", work_.changing,
+        "Draws new lengths for each call, from 0.5 to 1.5 times --length, and gives the mean");
     add_count("--new-tokens", new_tokens_, "Times generation, in place of a forward pass");
     add_count("--num-beams", beams_, "By default 1");
+    add("--temperature", work_.temperature, "Samples, as do --top-k and --top-p; by default the search is greedy");
+    add("--top-k", work_.top_k, "As in generate");
+    add("--top-p", work_.top_p, "As in generate");
     add_model_options();
   }
 
@@ -49,7 +54,7 @@ class Bench : public ModelCommand {
     for (const std::string& target : names_) {
       try {
         const Workload* workload = find(target);
-        report(target, workload ? measure_workload(*workload) : measure_model(target));
+        workload ? report(target, measure_workload(*workload)) : measure_model(target);
       } catch (const Error& error) {
         log_error(fmt::format("{}: {}", target, error.what()));
         status = 1;
@@ -59,21 +64,31 @@ class Bench : public ModelCommand {
   }
 
  private:
+  void add_sizes(std::string name, std::vector<int32_t>& sizes, std::string help) {
+    add(std::move(name), "N,...", std::move(help), [&sizes](std::string_view text) {
+      Value<std::vector<int32_t>>::read(text, sizes);
+      require(!sizes.empty() && std::ranges::min(sizes) > 0, "expected numbers from 1 up, but found '{}'", text);
+    });
+  }
+
   const Workload* find(const std::string& target) const {
     const auto found = std::ranges::find(workloads_, target, &Workload::name);
     return found == workloads_.end() ? nullptr : &*found;
   }
 
   void check(const std::string& target) const {
+    const bool searches = beams_ || work_.temperature || work_.top_k || work_.top_p;
     if (find(target)) {
-      require_usage(!batch_ && !length_ && !new_tokens_ && !beams_ && model_options_.config.empty() &&
-                        model_options_.definition.empty() && model_options_.architecture.empty(),
+      require_usage(batches_.empty() && lengths_.empty() && !work_.changing && !new_tokens_ && !searches &&
+                        model_options_.config.empty() && model_options_.definition.empty() &&
+                        model_options_.architecture.empty(),
                     "{} has a model and sizes of its own; to choose them, name a model", target);
       return;
     }
-    require_usage(!beams_ || new_tokens_, "--num-beams needs --new-tokens");
-    require_usage(int64_t{batch_.value_or(1)} * length_.value_or(1) <= max_tokens,
-                  "--batch times --length may be at most {}", max_tokens);
+    require_usage(!searches || new_tokens_, "--num-beams and sampling need --new-tokens");
+    const auto most = [](const std::vector<int32_t>& sizes) { return sizes.empty() ? 1 : std::ranges::max(sizes); };
+    require_usage(int64_t{most(batches_)} * most(lengths_) <= max_tokens, "--batch times --length may be at most {}",
+                  max_tokens);
     std::vector<std::string> known;
     for (const Workload& workload : workloads_) known.push_back(workload.name);
     const std::string hint = suggestion(target, known);
@@ -92,15 +107,23 @@ class Bench : public ModelCommand {
     return measure(Model::load(workload.model.definition, chosen), workload.work, seconds_);
   }
 
-  Measurement measure_model(const std::string& target) const {
+  /// Each batch size at each length.
+  void measure_model(const std::string& target) const {
     const Model model = Model::load(locate(target), model_options());
-    const int32_t length = length_.value_or(std::min<int64_t>(128, model.facts().max_positions.value_or(128)));
-    const std::vector<int32_t> lengths(batch_.value_or(1), length);
-    return measure(model, {lengths, new_tokens_.value_or(0), beams_.value_or(1)}, seconds_);
+    const int32_t usual_length = std::min<int64_t>(128, model.facts().max_positions.value_or(128));
+    Work work = work_;
+    work.new_tokens = new_tokens_.value_or(0), work.beams = beams_.value_or(1);
+    for (const int32_t length : lengths_.empty() ? std::vector{usual_length} : lengths_) {
+      for (const int32_t batch : batches_.empty() ? std::vector{1} : batches_) {
+        work.lengths.assign(batch, length);
+        const bool several = batches_.size() > 1 || lengths_.size() > 1;
+        report(several ? fmt::format("{} {}x{}", target, batch, length) : target, measure(model, work, seconds_));
+      }
+    }
   }
 
   void report(const std::string& target, const Measurement& measured) const {
-    const float milliseconds = measured.milliseconds;
+    const float milliseconds = work_.changing ? measured.mean_milliseconds : measured.milliseconds;
     const int64_t peak_mib = ceil_div(measured.peak_bytes, 1 << 20);
     if (!json_)
       return print(fmt::format("{:<16} {:>10.3f} ms {:>7} MiB  {} on {}, {} calls\n", target, milliseconds, peak_mib,
@@ -114,7 +137,9 @@ class Bench : public ModelCommand {
   std::vector<std::string> names_;
   bool list_ = false, json_ = false;
   double seconds_ = 1;
-  std::optional<int> batch_, length_, new_tokens_, beams_;
+  std::vector<int32_t> batches_, lengths_;
+  std::optional<int> new_tokens_, beams_;
+  Work work_;
 };
 
 }  // namespace

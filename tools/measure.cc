@@ -25,7 +25,8 @@ Measurement time_calls(const Context& context, DType dtype, double seconds, cons
   }
   std::ranges::sort(times);
   const double median = std::midpoint(times[(times.size() - 1) / 2], times[times.size() / 2]);
-  return {1e3 * median, static_cast<int>(times.size()), 0, context.device(), dtype};
+  const double mean = std::reduce(times.begin(), times.end()) / std::ssize(times);
+  return {1e3 * median, 1e3 * mean, static_cast<int>(times.size()), 0, context.device(), dtype};
 }
 
 class RandomInputs {
@@ -33,6 +34,14 @@ class RandomInputs {
   std::vector<int32_t> ids(int64_t count, int64_t vocabulary_size) {
     std::vector<int32_t> drawn(count);
     for (int32_t& id : drawn) id = static_cast<int32_t>(engine_() % vocabulary_size);
+    return drawn;
+  }
+
+  /// The lengths of one call.
+  std::vector<int32_t> lengths(const Work& work) {
+    std::vector<int32_t> drawn = work.lengths;
+    if (work.changing)
+      for (int32_t& length : drawn) length += std::uniform_int_distribution(-length / 2, length / 2)(engine_);
     return drawn;
   }
 
@@ -49,31 +58,40 @@ class RandomInputs {
   std::minstd_rand engine_;
 };
 
+int64_t total(std::span<const int32_t> lengths) { return std::reduce(lengths.begin(), lengths.end(), int64_t{0}); }
+
 Measurement measure_forward(const Model& model, const Work& work, double seconds) {
   const Facts& facts = model.facts();
   const Device device = model.context().device();
-  const int64_t count = std::ssize(work.lengths);
+  const bool has_target = facts.structure == Structure::encoder_decoder;
   RandomInputs random;
-  std::vector<int32_t> ids;
+  std::vector<int32_t> ids, lengths;
   Tensor pixels;
   PackedBatch batch;
+  const auto set_lengths = [&](std::vector<int32_t> chosen) {
+    lengths = std::move(chosen);
+    for (int64_t end = 0; const int32_t length : lengths)
+      if (end += length; facts.closing_id) ids[end - 1] = *facts.closing_id;
+    batch = {.ids = std::span(ids).first(total(lengths)), .lengths = lengths};
+    if (has_target) batch.target_ids = batch.ids, batch.target_lengths = lengths;
+  };
   if (const auto& size = facts.image) {
-    pixels = random.values({count, size->channels, size->height, size->width}).to(device);
+    require(!work.changing, "images have no lengths to change");
+    pixels = random.values({std::ssize(work.lengths), size->channels, size->height, size->width}).to(device);
     batch.pixels = pixels;
   } else {
-    const int64_t tokens = std::accumulate(work.lengths.begin(), work.lengths.end(), int64_t{0});
-    const bool has_target = facts.structure == Structure::encoder_decoder;
-    ids = random.ids(
-        tokens, has_target ? std::min(facts.vocabulary_size, facts.target_vocabulary_size) : facts.vocabulary_size);
-    for (int64_t end = 0; const int32_t length : work.lengths)
-      if (end += length; facts.closing_id) ids[end - 1] = *facts.closing_id;
-    batch = {.ids = ids, .lengths = work.lengths};
-    if (has_target) batch = {.ids = ids, .lengths = work.lengths, .target_ids = ids, .target_lengths = work.lengths};
+    std::vector<int32_t> longest = work.lengths;
+    for (int32_t& length : longest) length += work.changing ? length / 2 : 0;
+    ids = random.ids(total(longest), has_target ? std::min(facts.vocabulary_size, facts.target_vocabulary_size)
+                                                : facts.vocabulary_size);
+    set_lengths(longest);
   }
   const bool classifies = !facts.labels.empty() && facts.head != Head::none;
   const ModelOutput output = classifies ? ModelOutput::logits : ModelOutput::hidden_states;
-  const Tensor into(classifies ? f32 : model.dtype(), model.output_shape(batch, output), device);
+  const Tensor room(classifies ? f32 : model.dtype(), model.output_shape(batch, output), device);
+  TensorView into = room;
   return time_calls(model.context(), model.dtype(), seconds, [&] {
+    if (work.changing) set_lengths(random.lengths(work)), into.shape = model.output_shape(batch, output);
     model.launch(batch, output, into);
     model.wait();
   });
@@ -83,13 +101,18 @@ Measurement measure_generation(const Model& model, const Work& work, double seco
   require(!model.facts().image, "a model of images generates no tokens");
   RandomInputs random;
   Prompts prompts;
-  for (const int32_t length : work.lengths)
-    prompts.push_back({.ids = random.ids(length, model.facts().vocabulary_size)});
-  GenerateOptions options{.max_new_tokens = work.new_tokens, .num_beams = work.beams, .do_sample = false};
+  GenerateOptions options{.max_new_tokens = work.new_tokens, .num_beams = work.beams};
+  options.do_sample = work.temperature || work.top_k || work.top_p;
+  options.temperature = work.temperature, options.top_k = work.top_k, options.top_p = work.top_p;
   options.eos_token_id.emplace();
   options.forced_eos_token_id = -1;
   if (model.facts().structure == Structure::encoder_decoder) options.decoder_start_token_id = 0;
   return time_calls(model.context(), model.dtype(), seconds, [&] {
+    if (work.changing || prompts.empty()) {
+      prompts.clear();
+      for (const int32_t length : random.lengths(work))
+        prompts.push_back({.ids = random.ids(length, model.facts().vocabulary_size)});
+    }
     for (const Generation& result : model.generate(prompts, options)) {
       require(result.error.empty(), "{}", result.error);
       require(std::ssize(result.ids) == work.new_tokens, "the model had room for only {} of {} new tokens",
@@ -107,8 +130,7 @@ Measurement measure_training(const Model& model, const Work& work, double second
     batch.pixels = random.values({count, size->channels, size->height, size->width}).to(model.context().device());
   } else {
     batch.lengths = work.lengths;
-    batch.ids =
-        random.ids(std::accumulate(work.lengths.begin(), work.lengths.end(), int64_t{0}), facts.vocabulary_size);
+    batch.ids = random.ids(total(work.lengths), facts.vocabulary_size);
   }
   if (work.task == Task::seq2seq) batch.target_ids = batch.ids, batch.target_lengths = batch.lengths;
   batch.labels = facts.labels.empty() ? random.ids(std::ssize(batch.ids), facts.vocabulary_size)

@@ -8,6 +8,7 @@ namespace weft::tools {
 
 struct Measurement {
   double milliseconds = 0;  ///< The median of one call, with the wait for the device.
+  double mean_milliseconds = 0;
   int calls = 0;
   size_t peak_bytes = 0;  ///< Weights, caches and the arena.
   Device device;

@@ -24,6 +24,9 @@ struct Work {
   int new_tokens = 0;            ///< With none, it is a forward pass.
   int beams = 1;
   std::optional<Task> task;  ///< If set, it is a step of training.
+  bool changing = false;     ///< Every call draws each length anew, from half to one and a half times as long.
+  std::optional<float> temperature, top_p;  ///< With either, or `top_k`, generation samples.
+  std::optional<int> top_k;
 };
 
 struct Workload {

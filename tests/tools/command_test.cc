@@ -249,6 +249,11 @@ TEST_F(Command, BenchTimesAnyModel) {
   EXPECT_GT(timed.json()["ms"], 0);
   EXPECT_EQ(timed.json()["peak_mib"], 1);
   EXPECT_EQ(run("weft bench $M/gpt2 $M/bart --length 4 --new-tokens 9 --num-beams 2 --seconds 0").lines().size(), 2);
+  const Finished swept = run("weft bench $M/bert --batch 1,3 --length 4,9 --changing --seconds 0 --json");
+  ASSERT_EQ(swept.lines().size(), 4) << swept.log;
+  EXPECT_THAT(swept.json(2)["workload"].get<std::string>(), HasSubstr("bert 1x9"));
+  EXPECT_EQ(run("weft bench $M/gpt2 --length 8 --new-tokens 3 --top-p 0.9 --changing --seconds 0").status, 0);
+  expect_refusal("weft bench $M/gpt2 --batch 1,0", 2, "from 1 up");
   expect_refusal("weft bench $M/gpt2 --length 60 --new-tokens 9", 1, "of 9 new tokens");
   EXPECT_EQ(run("weft bench cpu-minilm-1 --seconds 0 --json").json()["calls"], 3);
 }
