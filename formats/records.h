@@ -11,12 +11,13 @@
 
 namespace weft {
 
-/// One input. Unless it has an `error`, it has `text`, `image`, `ids` or `words`.
+/// One input. Unless it has an `error`, it has `text`, `image`, `ids`, `features` or `words`.
 struct Record {
   int64_t line = 0;  ///< Where it starts, counted from 1.
   std::optional<std::string> text, text_pair, target;
   std::optional<std::filesystem::path> image;  ///< A relative path is already joined to the file's folder.
   std::optional<std::vector<int32_t>> ids;
+  std::vector<std::vector<float>> features;  ///< Rows of one width.
   std::string error;  ///< "FILE:LINE: CAUSE" for a record that could not be read. Later ones still can be.
 
   // Only training asks for these. A label that is a number is held as its text.

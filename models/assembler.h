@@ -70,6 +70,7 @@ class Assembly {
   std::optional<int64_t> even_length;    ///< Of every sequence, in an image model.
   std::map<std::string, Variable> kept;  ///< Named values.
   Variable encoded;
+  std::optional<Crf> crf;
 
  private:
   Variable run_stack(const Steps& steps, const Stream& read, Variable x);

@@ -38,10 +38,12 @@ struct Facts {
   Structure structure = Structure::encoder;
   Head head = Head::none;
   std::vector<std::string> labels;  ///< A classifier's, by index.
+  bool has_crf = false;             ///< A token classifier's labels are chosen as a path, not one by one.
   int64_t width = 0;                ///< Of the hidden states.
   bool needs_bf16_range = false;    ///< Its activations may pass the largest f16.
 
   std::optional<ImageSize> image;  ///< Set if it reads pixels, and no text.
+  int64_t feature_count = 0;       ///< If not 0, it reads so many real values in place of each id.
 
   // Ids, type ids and positions must stay below these. The GPU does not check.
   int64_t vocabulary_size = 0;

@@ -3,16 +3,18 @@
 
 #include <functional>
 
-#include "weft/ops/attention/attention.h"
+#include "weft/ops/attention/method.h"
+#include "weft/ops/crf/crf.h"
 
 namespace weft {
 
-/// A packed batch of tokens. All are i32 [tokens].
+/// A packed batch of tokens. Ids and positions are i32 [tokens].
 struct Stream {
   Variable ids;
   Variable type_ids;    ///< If absent, every token is of type 0.
   Variable positions;   ///< From 0. If absent, those of `sequences`.
   Sequences sequences;  ///< May be absent in a decoding step, where the attention hook does not need them.
+  Variable features;    ///< Floats [tokens, count], for a model that reads them in place of `ids`.
 };
 
 enum class AttentionKind {
@@ -28,6 +30,7 @@ struct AttentionCall {
   AttentionOptions options;
   Sequences sequences;      ///< Of the queries.
   Sequences key_sequences;  ///< Of the keys and values: the same, except in cross-attention.
+  AttentionMethod method;
 };
 
 /// Returns the attended values. It is called in a graph scope that no other attention layer has, and that is the same
@@ -53,9 +56,10 @@ struct NetworkInputs {
 /// In the compute type. What the caller makes no output of costs nothing.
 struct NetworkOutputs {
   Variable hidden;  ///< [tokens, width]: transformers' `last_hidden_state`, so an encoder-decoder's is the target's.
-  Sequences sequences;  ///< Of `hidden`.
-  Variable encoded;     ///< An encoder-decoder's hidden states of the source.
-  Variable logits;      ///< Absent if there is no head.
+  Sequences sequences;     ///< Of `hidden`.
+  Variable encoded;        ///< An encoder-decoder's hidden states of the source.
+  Variable logits;         ///< Absent if there is no head.
+  std::optional<Crf> crf;  ///< Over the logits, if the head has one.
 };
 
 }  // namespace weft

@@ -16,6 +16,7 @@ struct Example : Outcome {
   Encoding encoding;
   std::vector<int32_t> target_ids;
   Tensor pixels;                     ///< [1, channels, height, width], on the host. Dropped once it has run.
+  std::vector<float> features;       ///< [tokens, count], in place of ids.
   int32_t skipped = 0, padding = 0;  ///< Its Margins.
 
   std::vector<float> values;  ///< Its rows of the pass's output.
@@ -76,7 +77,7 @@ class Batcher {
   std::vector<Flight> flights_;  // A ring.
   size_t launched_ = 0, collected_ = 0;
   std::vector<int32_t> ids_, type_ids_, lengths_, target_ids_, target_lengths_, skipped_, padding_;
-  std::vector<float> pixels_;
+  std::vector<float> pixels_, features_;
 };
 
 }  // namespace weft

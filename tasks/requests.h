@@ -15,13 +15,14 @@
 
 namespace weft {
 
-/// A text, a pair of texts, token ids, or an image.
+/// A text, a pair of texts, token ids, an image, or rows of features.
 struct Input {
   std::string text;
   std::optional<std::string> text_pair;
   std::optional<std::vector<int32_t>> ids;  ///< In place of text, with the special tokens. Needs no tokenizer.
   std::vector<int32_t> type_ids;            ///< Beside `ids`; all 0 if empty.
   std::optional<std::variant<std::filesystem::path, Image>> image;  ///< A JPEG or PNG file, or its pixels.
+  std::vector<std::vector<float>> features;  ///< A row for each step, for a model that reads real values.
 };
 
 /// The inputs of one call, which may be written as plain texts.
@@ -100,7 +101,8 @@ struct PackedBatch {
   std::span<const int32_t> ids, lengths;                ///< On the host.
   std::span<const int32_t> type_ids;                    ///< All 0 if empty.
   std::span<const int32_t> target_ids, target_lengths;  ///< For an encoder-decoder.
-  TensorView pixels;  ///< [images, channels, height, width], on the host or on the model's device.
+  TensorView pixels;                ///< [images, channels, height, width], on the host or on the model's device.
+  std::span<const float> features;  ///< [tokens, count] on the host, in place of `ids`.
 };
 
 enum class ModelOutput { hidden_states, logits };

@@ -2,6 +2,7 @@
 #include "weft/tasks/training/batch.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "weft/tasks/training/spellings.h"
 
@@ -30,6 +31,8 @@ Tensor join_pixels(std::span<const Batch> parts) {
 
 std::string to_string(Task task) { return std::string(task_names[static_cast<int>(task)]); }
 Task parse_task(std::string_view name) { return parse_spelling<Task>("task", name, task_names); }
+
+int64_t Batch::tokens() const { return std::reduce(lengths.begin(), lengths.end(), std::ssize(target_ids)); }
 
 int64_t Batch::label_count() const {
   if (!tensors.empty()) return 1;

@@ -34,7 +34,8 @@ struct Batch {
   std::vector<int32_t> ids, lengths;
   std::vector<int32_t> type_ids;                    ///< All 0 if empty.
   std::vector<int32_t> target_ids, target_lengths;  ///< What an encoder-decoder's decoder reads, with its start token.
-  Tensor pixels;  ///< [images, channels, height, width], on the host or on the model's device.
+  Tensor pixels;                ///< [images, channels, height, width], on the host or on the model's device.
+  std::vector<float> features;  ///< [tokens, count], in place of `ids`, for a model that reads real values.
 
   /// One for each row of logits: a token, a target token, a sequence or an image. They are not shifted, so a language
   /// model's label is the token after its own.
@@ -47,7 +48,7 @@ struct Batch {
   int64_t truncated = 0;  ///< How many of its examples a Collator cut.
 
   /// Source and target tokens together.
-  int64_t tokens() const { return std::ssize(ids) + std::ssize(target_ids); }
+  int64_t tokens() const;
   /// The terms that its loss is the mean of. It may be 0; for `tensors` it is 1.
   int64_t label_count() const;
 };
