@@ -10,12 +10,9 @@ std::string to_string(Structure structure) {
 }
 
 std::string to_string(Head head) {
-  return std::array{"none",
-                    "language_model",
-                    "masked_lm",
-                    "sequence_classifier",
-                    "token_classifier",
-                    "image_classifier"}[static_cast<int>(head)];
+  return std::array{
+      "none",           "language_model", "masked_lm", "sequence_classifier", "token_classifier", "image_classifier",
+      "node_classifier"}[static_cast<int>(head)];
 }
 
 }  // namespace weft

@@ -22,6 +22,7 @@ enum class Head {
   sequence_classifier,  ///< [sequences, labels]
   token_classifier,     ///< [tokens, labels]
   image_classifier,     ///< [images, labels]
+  node_classifier,      ///< [nodes, labels]
 };
 
 /// As a definition spells them.
@@ -30,6 +31,11 @@ std::string to_string(Head head);
 
 struct ImageSize {
   int64_t channels = 0, height = 0, width = 0;
+};
+
+struct GraphSize {
+  int64_t features = 0;  ///< Of each node.
+  int64_t layers = 0;    ///< Each reaches one hop further.
 };
 
 struct Facts {
@@ -44,6 +50,7 @@ struct Facts {
 
   std::optional<ImageSize> image;  ///< Set if it reads pixels, and no text.
   int64_t feature_count = 0;       ///< If not 0, it reads so many real values in place of each id.
+  std::optional<GraphSize> graph;  ///< Set if it reads the nodes of a graph, and no text.
 
   // Ids, type ids and positions must stay below these. The GPU does not check.
   int64_t vocabulary_size = 0;

@@ -40,12 +40,16 @@ using AttentionHook = std::function<Variable(const AttentionCall&)>;
 /// Attention with no cache.
 Variable packed_attention(const AttentionCall& call);
 
+struct NodeInputs;
+
 struct NetworkInputs {
   Stream source;    ///< The only stream of an encoder or a decoder.
   Stream target;    ///< Of an encoder-decoder.
   Variable pixels;  ///< f32 [images, channels, height, width], in place of `source`.
   AttentionHook attend = packed_attention;
   Variable head_rows;  ///< i32. If given, a head that works row by row reads only these rows of the hidden states.
+
+  const NodeInputs* nodes = nullptr;  ///< Of a graph network, in place of `source`.
 
   bool training = false;         ///< Dropout is on.
   std::optional<float> dropout;  ///< In training, in place of each rate of the definition's.

@@ -16,6 +16,7 @@
 
 namespace weft {
 
+class Adjacency;
 class LoadedModel;
 class Replicas;
 
@@ -37,6 +38,10 @@ class Model {
   std::vector<Embedding> embed_each(const Inputs& inputs, const EmbedOptions& options = {}) const;
 
   std::vector<Classification> classify(const Inputs& inputs, const ClassifyOptions& options = {}) const;
+
+  /// f32 scores [nodes, labels] for every node of `graph`, from `features` [nodes, width] and all of its neighbours.
+  /// Either may be on the host or on the model's device. The scores are where the features are.
+  Tensor classify_nodes(const Adjacency& graph, const Tensor& features, const NodeOptions& options = {}) const;
 
   /// How well each text answers `query`, by a cross-encoder. Inputs with `ids` hold the whole pair.
   std::vector<Relevance> rerank(const std::string& query, const Inputs& texts, const RerankOptions& options = {}) const;

@@ -87,6 +87,11 @@ struct Classification : Outcome {
   std::vector<float> logits;  ///< [labels], or [tokens, labels].
 };
 
+struct NodeOptions {
+  std::optional<ScoreFunction> function_to_apply;  ///< As for `classify`.
+  int64_t batch_nodes = 0;                         ///< How many nodes go through a layer together; 0 to choose.
+};
+
 struct RerankOptions {
   std::optional<ScoreFunction> function_to_apply;  ///< As for `classify`.
   int64_t max_length = 0;                          ///< Longer pairs are cut; 0 for the model's limit.

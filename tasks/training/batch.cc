@@ -9,8 +9,9 @@
 namespace weft {
 namespace {
 
-constexpr Spellings<7> task_names = {
-    "causal-lm", "masked-lm", "seq2seq", "classification", "token-classification", "image-classification", "embedding"};
+constexpr Spellings<8> task_names = {
+    "causal-lm", "masked-lm",          "seq2seq", "classification", "token-classification", "image-classification",
+    "embedding", "node-classification"};
 
 Tensor join_pixels(std::span<const Batch> parts) {
   Shape shape = parts.front().pixels.shape;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,6 +12,8 @@
 
 namespace weft {
 
+struct Subgraph;
+
 enum class Task {
   causal_lm,
   masked_lm,
@@ -19,6 +22,7 @@ enum class Task {
   token_classification,
   image_classification,
   embedding,  ///< Contrastive: each anchor must pick its own positive among all of the batch's other sequences.
+  node_classification,
 };
 
 /// As a job spells them, such as "causal-lm".
@@ -36,6 +40,7 @@ struct Batch {
   std::vector<int32_t> target_ids, target_lengths;  ///< What an encoder-decoder's decoder reads, with its start token.
   Tensor pixels;                ///< [images, channels, height, width], on the host or on the model's device.
   std::vector<float> features;  ///< [tokens, count], in place of `ids`, for a model that reads real values.
+  std::shared_ptr<const Subgraph> subgraph;  ///< For a graph network: some nodes, and the neighbours that they read.
 
   /// One for each row of logits: a token, a target token, a sequence or an image. They are not shifted, so a language
   /// model's label is the token after its own.

@@ -67,6 +67,7 @@ class Collator::Rules {
       case Task::seq2seq: return translation(example);
       case Task::token_classification: return tagged(example);
       case Task::embedding: return group(example);
+      case Task::node_classification: fail("nodes are batched by a NeighborSampler, not by a Collator");
       case Task::classification:
       case Task::image_classification: break;
     }

@@ -29,6 +29,7 @@ std::vector<Field> fields_of(Task task) {
     case Task::token_classification:
       return {{"words", {"tokens", "words", "text"}}, ids, {"labels", {"labels", "ner_tags", "tags", "label"}, true}};
     case Task::image_classification: return {{"image"}, label};
+    case Task::node_classification: break;
     case Task::embedding:
       return {{"text", {"text", "anchor", "query"}},
               ids,

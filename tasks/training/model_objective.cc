@@ -204,6 +204,7 @@ Head head_for(Task task) {
     case Task::classification: return Head::sequence_classifier;
     case Task::token_classification: return Head::token_classifier;
     case Task::image_classification: return Head::image_classifier;
+    case Task::node_classification: return Head::node_classifier;
     case Task::embedding: break;
   }
   return Head::none;
