@@ -1,6 +1,5 @@
 # Finds nvcc, and gathers the flags of every target in `weft_options`.
 
-include(CheckCXXSourceRuns)
 include(CheckLanguage)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -24,8 +23,6 @@ if(WEFT_CUDA)
 endif()
 message(STATUS "Weft's CUDA back end: ${WEFT_HAS_CUDA}")
 
-check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"x86-64-v3\"); }" WEFT_AVX2)
-
 set(cxx_flags -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -fno-semantic-interposition -fno-math-errno
               -ffp-contract=fast)
 set(cuda_flags --expt-relaxed-constexpr --extended-lambda -Xcompiler=-Wall -Xfatbin=-compress-all)
@@ -36,9 +33,6 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   # Within a project that chose no build type. Unoptimized, Eigen is too slow to use.
   list(APPEND cxx_flags -O2 -DNDEBUG)
   list(APPEND cuda_flags -O2 -DNDEBUG)
-endif()
-if(WEFT_AVX2)
-  list(APPEND cxx_flags -march=x86-64-v3)
 endif()
 if(WEFT_WERROR)
   list(APPEND cxx_flags -Werror)

@@ -1,23 +1,23 @@
 // Threads that share the iterations of a loop.
 #pragma once
 
-#include <atomic>
+#include <algorithm>
 #include <cstdint>
-#include <exception>
 #include <functional>
-#include <mutex>
-#include <thread>
-#include <vector>
+#include <memory>
 
 namespace weft {
 
+/// How many CPUs the process may keep busy.
+int usable_cpus();
+
 class ThreadPool {
  public:
-  /// `threads` counts the caller's. With 0, there is one for each CPU that the process may run on.
+  /// `threads` counts the caller's. With 0, there are `usable_cpus()`.
   explicit ThreadPool(int threads = 0);
   ~ThreadPool();
 
-  int size() const { return static_cast<int>(workers_.size()) + 1; }
+  int size() const;
 
   /// Calls `body(i)` for each i below `count`, and rethrows the first exception. It allocates nothing. While the pool
   /// is busy, as in a nested call, the caller does all the work itself.
@@ -37,21 +37,11 @@ class ThreadPool {
   int current_thread() const;
 
  private:
-  using Body = std::function<void(int64_t)>;
+  class Team;
 
-  void run(int64_t count, const Body& body);
-  void take_iterations();
-  void work();
+  void run(int64_t count, const std::function<void(int64_t)>& body);
 
-  std::atomic_flag busy_;
-  const Body* body_ = nullptr;
-  int64_t count_ = 0;
-  std::atomic<int64_t> next_ = 0;
-  std::atomic<uint32_t> round_ = 0;       // Raised to wake the workers. With no body, they leave.
-  std::atomic<uint32_t> unfinished_ = 0;  // Workers still in this round.
-  std::mutex failure_mutex_;
-  std::exception_ptr failure_;
-  std::vector<std::jthread> workers_;
+  std::unique_ptr<Team> team_;
 };
 
 }  // namespace weft

@@ -1,6 +1,7 @@
 // The running batch: requests join it, take steps together, and leave.
 #pragma once
 
+#include <atomic>
 #include <deque>
 
 #include "weft/memory/buffer.h"

@@ -1,5 +1,7 @@
 // Shapes, devices, conversion, spelling and threads.
+#include <atomic>
 #include <numeric>
+#include <thread>
 
 #include "tests/support/errors.h"
 #include "weft/memory/tensor.h"
