@@ -13,11 +13,14 @@
 
 namespace weft {
 
+class Profile;
+
 struct ExecutorOptions {
   size_t memory_limit = 0;  ///< Bytes of weights, state and arena together; 0 for what the device has.
   bool rewrites = true;     ///< Whether `compile` fuses ops. Results are the same within rounding.
   ArenaMode arena = ArenaMode::shared;
   Quantization quantize = Quantization::none;
+  std::shared_ptr<Profile> profile;  ///< If set, kernels run one at a time, and it gets the time of each.
 };
 
 struct MemoryUse {

@@ -29,6 +29,15 @@ struct Backward {
   std::vector<bool> wanted;             ///< For each input. What a rule adds for the others is dropped.
 };
 
+/// The least that any kernel must do for an op.
+struct Cost {
+  double flops = 0;  ///< Of matrix products, with a multiply-add as two. Other arithmetic hides behind the bytes.
+  double bytes = 0;  ///< Read and written.
+};
+
+/// The bytes of a view's distinct elements.
+double distinct_bytes(const TensorView& view);
+
 class Op {
  public:
   virtual ~Op() = default;
@@ -43,6 +52,9 @@ class Op {
   /// The gradient rule: ops that give the gradient of each input, in the input's type. By default there is none.
   virtual std::vector<Variable> gradient(const Backward& backward) const;
   virtual Kernel bind(const Operands& operands) const = 0;
+  /// For profiles, which ask just before the kernel runs, so the inputs may be read. By default, each input is read
+  /// once and each output is written once, but for state that it updates.
+  virtual Cost cost(const Operands& operands) const;
 
   virtual Layout accepts(int /*input*/) const { return Layout::contiguous; }
   /// The rows of its outputs start at multiples of this many elements.

@@ -210,7 +210,7 @@ PlanSummary Plan::summary() const {
       .capacities = capacities_, .arena_bytes = placement_.size, .peak_live_bytes = placement_.peak_live};
   for (const Block& block : blocks_) summary.unshared_bytes += block.ancestor ? 0 : block.size;
   for (const Step& step : steps_) {
-    const auto& [view, block, settled] = values_[step.outputs[0]];
+    const auto& [view, block, settled, origin] = values_[step.outputs[0]];
     summary.steps.push_back({step.node ? step.node->scope : "", step.name, view.dtype, view.shape,
                              block ? placement_.offsets[*block] : 0, block ? blocks_[*block].size : 0});
   }

@@ -9,6 +9,8 @@
 
 namespace weft {
 
+class Profile;
+
 /// What to plan.
 struct Work {
   std::vector<const Node*> nodes;  ///< In order.
@@ -34,6 +36,8 @@ class Plan {
 
   /// Queues the kernels. On a GPU they are captured the second time, and replayed from then on.
   void run();
+  /// Runs the kernels one at a time, and records each.
+  void run(Profile& profile);
 
   PlanSummary summary() const;
 
@@ -42,6 +46,7 @@ class Plan {
     TensorView view;
     std::optional<int> block;  // None outside the arena.
     bool settled = false;      // No step writes it.
+    Variable origin;           // The input, constant or state that it is a part of, if any.
   };
 
   struct Step {
@@ -68,6 +73,7 @@ class Plan {
   void fill_operands(Step& step) const;
   void set_addresses(const std::function<std::byte*(int block)>& address);
   void enqueue() const;
+  PlanSummary::Operand describe(int value, std::span<const int> regions) const;
 
   Context context_;
   SymbolValues capacities_;

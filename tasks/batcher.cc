@@ -16,6 +16,7 @@ constexpr int64_t cpu_batch_tokens = 2048, gpu_batch_tokens = 32768;
 constexpr int64_t max_output_bytes = 256 << 20;
 // Texts that are tokenized between two looks at the queue.
 constexpr int64_t texts_per_round = 256;
+constexpr const char* cancelled = "the request was cancelled";
 
 Extent extent_of(const Example& example) {
   return {1, std::ssize(example.encoding.ids), std::ssize(example.target_ids)};
@@ -43,7 +44,7 @@ Batcher::Batcher(ForwardPass pass, Facts facts, int64_t batch_tokens)
   for (int i = 0; i < depth; ++i) flights_.push_back({.landed = Marker(pass_.context())});
 }
 
-std::vector<Example> Batcher::run(size_t count, const Prepare& prepare) {
+std::vector<Example> Batcher::run(size_t count, const Prepare& prepare, const std::stop_token& cancel) {
   std::vector<Example> examples(count);
   const size_t round = facts_.image ? std::max<int64_t>(1, full_budget_ / pass_.tokens({1})) : texts_per_round;
   int64_t unfinished = 0;
@@ -51,6 +52,7 @@ std::vector<Example> Batcher::run(size_t count, const Prepare& prepare) {
     const std::span some = std::span(examples).subspan(begin, std::min(round, count - begin));
     pass_.context().pool().for_each(std::ssize(some), [&](int64_t i) {
       try {
+        if (cancel.stop_requested()) throw Error(cancelled);
         prepare(begin + i, some[i]);
         complete(some[i]);
       } catch (const std::exception& error) {
@@ -68,7 +70,10 @@ std::vector<Example> Batcher::run(size_t count, const Prepare& prepare) {
     }
     // Until the last round, less than a batch stays behind to be filled up.
     const bool last = begin + round >= count;
-    work_until(lock, [&] { return unfinished == 0 || (!last && waiting_tokens_ < budget_); });
+    work_until(lock, [&] {
+      if (cancel.stop_requested()) withdraw(unfinished);
+      return unfinished == 0 || (!last && waiting_tokens_ < budget_);
+    });
   }
   return examples;
 }
@@ -105,6 +110,15 @@ void Batcher::work_until(Lock& lock, const std::function<bool()>& done) {
     turn_taken_ = false;
     turn_ended_.notify_all();
   }
+}
+
+void Batcher::withdraw(int64_t& unfinished) {
+  unfinished -= std::erase_if(waiting_, [&](const Ticket& ticket) {
+    if (ticket.unfinished != &unfinished) return false;
+    ticket.example->error = cancelled;
+    waiting_tokens_ -= ticket.example->tokens;
+    return true;
+  });
 }
 
 void Batcher::take_batch(std::vector<Ticket>& tickets) {

@@ -5,6 +5,7 @@
 #include <deque>
 #include <functional>
 #include <mutex>
+#include <stop_token>
 #include <vector>
 
 #include "weft/tasks/pass.h"
@@ -34,8 +35,9 @@ class Batcher {
 
   ForwardPass& pass() { return pass_; }
 
-  /// Returns `count` examples, each with finite `values` or with an `error`.
-  std::vector<Example> run(size_t count, const Prepare& prepare);
+  /// Returns `count` examples, each with finite `values` or with an `error`. Once `cancel` is stopped, those
+  /// that are not yet on the device fail.
+  std::vector<Example> run(size_t count, const Prepare& prepare, const std::stop_token& cancel = {});
 
  private:
   struct Ticket {
@@ -55,6 +57,7 @@ class Batcher {
 
   void complete(Example& example) const;
   void work_until(Lock& lock, const std::function<bool()>& done);
+  void withdraw(int64_t& unfinished);
   void take_batch(std::vector<Ticket>& tickets);
   void launch(Lock& lock, Flight& flight);
   void enqueue(Flight& flight);

@@ -116,11 +116,11 @@ std::vector<Classification> Model::classify(const Inputs& inputs, const Classify
                            with_own_settings(loaded_->source(), {.max_length = options.max_length,
                                                                  .truncate = !by_token || options.truncate,
                                                                  .offsets = by_token}));
-  std::vector<Example> examples =
-      loaded_->batcher(ModelOutput::logits).run(inputs.size(), [&](size_t i, Example& example) {
-        require(!by_token || !inputs[i].text_pair, "a token classifier labels one text, not a pair");
-        reader.read(inputs[i], example);
-      });
+  const auto prepare = [&](size_t i, Example& example) {
+    require(!by_token || !inputs[i].text_pair, "a token classifier labels one text, not a pair");
+    reader.read(inputs[i], example);
+  };
+  std::vector<Example> examples = loaded_->batcher(ModelOutput::logits).run(inputs.size(), prepare, options.cancel);
 
   std::vector<Classification> results(examples.size());
   context().pool().for_each(std::ssize(examples), [&](int64_t i) {
@@ -149,7 +149,7 @@ std::vector<Relevance> Model::rerank(const std::string& query, const Inputs& tex
   const auto prepare = [&](size_t i, Example& example) { reader.read(texts[i], example); };
 
   std::vector<Relevance> results;
-  for (const Example& example : loaded_->batcher(ModelOutput::logits).run(texts.size(), prepare))
+  for (const Example& example : loaded_->batcher(ModelOutput::logits).run(texts.size(), prepare, options.cancel))
     results.push_back({example, example.error.empty() ? to_scores(example.values, function).front() : 0});
   return results;
 }

@@ -81,7 +81,7 @@ Embedded run(LoadedModel& model, const Inputs& inputs, const EmbedOptions& optio
     reader.read(inputs[i], example);
     if (!inputs[i].ids) example.skipped = std::min<int32_t>(skipped, std::ssize(example.encoding.ids));
   };
-  return {batcher.run(inputs.size(), prepare), batcher.pass().width()};
+  return {batcher.run(inputs.size(), prepare, options.cancel), batcher.pass().width()};
 }
 
 }  // namespace

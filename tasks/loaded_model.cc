@@ -74,9 +74,9 @@ LoadedModel::LoadedModel(const std::string& name, const ModelOptions& options,
   facts_ = network().facts();
   if (!options.dtype && dtype_ == f16 && std::ranges::any_of(members_, needs_wide_range))
     dtype_ = context_.gpu().capability >= 80 ? bf16 : f32;
-  executor_ =
-      std::make_shared<Executor>(context_, std::move(weights),
-                                 ExecutorOptions{.memory_limit = options.memory_limit, .quantize = options.quantize});
+  executor_ = std::make_shared<Executor>(
+      context_, std::move(weights),
+      ExecutorOptions{.memory_limit = options.memory_limit, .quantize = options.quantize, .profile = options.profile});
   context_.log(LogLevel::debug, fmt::format("{} runs on {} in {}", name, context_.device(), dtype_));
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -14,6 +15,8 @@
 #include "weft/runtime/log.h"
 
 namespace weft {
+
+class Profile;
 
 struct ModelOptions {
   std::string device = "auto";  ///< `cpu`, `cuda`, `cuda:N`, or `auto` for the GPU if one is usable.
@@ -37,6 +40,7 @@ struct ModelOptions {
   int64_t batch_tokens = 0;       ///< The most tokens in a batch of `embed`, `classify` and `forward`; 0 to choose.
   cuda::Stream stream = nullptr;  ///< A stream of the caller's to queue work on.
 
+  std::shared_ptr<Profile> profile;  ///< If set, kernels run one at a time, and it gets the time of each.
   LogCallback log;
   ProgressCallback progress;  ///< Of downloads.
 };

@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <variant>
 #include <vector>
@@ -55,6 +56,7 @@ struct EmbedOptions {
   std::optional<std::string> prompt;       ///< Goes before each text.
   std::optional<std::string> prompt_name;  ///< One of the model's own prompts, such as "query".
   int64_t max_length = 0;                  ///< Longer texts are cut; 0 for the model's limit.
+  std::stop_token cancel;                  ///< Once it is stopped, the inputs that have not yet run fail.
 };
 
 struct Embedding : Outcome {
@@ -72,6 +74,7 @@ struct ClassifyOptions {
       false;               ///< Join neighbouring tokens by their `B-` and `I-` labels, and drop those labelled `O`.
   bool truncate = false;   ///< Cut a long text whose tokens are labelled, in place of refusing it.
   int64_t max_length = 0;  ///< 0 for the model's limit.
+  std::stop_token cancel;  ///< Once it is stopped, the inputs that have not yet run fail.
 };
 
 struct Label {
@@ -95,6 +98,7 @@ struct NodeOptions {
 struct RerankOptions {
   std::optional<ScoreFunction> function_to_apply;  ///< As for `classify`.
   int64_t max_length = 0;                          ///< Longer pairs are cut; 0 for the model's limit.
+  std::stop_token cancel;                          ///< Once it is stopped, the inputs that have not yet run fail.
 };
 
 struct Relevance : Outcome {

@@ -37,6 +37,7 @@ struct PackedAttention : DeviceOp<PackedAttention>, PackedSettings {
   Layout accepts(int input) const override {
     return input <= AttentionInput::values ? Layout::rows : Layout::contiguous;
   }
+  Cost cost(const Operands& operands) const override;
   Kernel bind_cpu(const Operands& operands) const;
   Kernel bind_cuda(const Operands& operands) const;
 };
@@ -58,6 +59,7 @@ struct AttentionGradient : DeviceOp<AttentionGradient>, PackedSettings {
     return input <= AttentionInput::values || input == out_gradient ? Layout::rows : Layout::contiguous;
   }
   bool writes_rows() const override { return true; }
+  Cost cost(const Operands& operands) const override;
   Kernel bind_cpu(const Operands& operands) const;
   Kernel bind_cuda(const Operands& operands) const;
 
@@ -79,6 +81,7 @@ struct CachedAttention : DeviceOp<CachedAttention> {
   std::optional<int> updates(int output) const override {
     return output == 0 ? std::nullopt : std::optional(cached_keys + output - 1);
   }
+  Cost cost(const Operands& operands) const override;
   Kernel bind_cpu(const Operands& operands) const;
   Kernel bind_cuda(const Operands& operands) const;
 

@@ -16,6 +16,7 @@ struct Gather : DeviceOp<Gather> {
   std::vector<Variable> gradient(const Backward& backward) const override;
   Layout accepts(int input) const override { return input == table ? Layout::repeated_rows : Layout::contiguous; }
   bool maps_rows_of(int input) const override { return input == indices; }
+  Cost cost(const Operands& operands) const override;
   Kernel bind_cpu(const Operands& operands) const;
   Kernel bind_cuda(const Operands& operands) const;
 
@@ -48,6 +49,7 @@ struct Scatter : DeviceOp<Scatter> {
   std::vector<Type> infer(std::span<const Variable> inputs) const override { return {inputs[state].type()}; }
   Layout accepts(int input) const override { return input == values ? Layout::repeated_rows : Layout::contiguous; }
   std::optional<int> updates(int) const override { return state; }
+  Cost cost(const Operands& operands) const override;
   Kernel bind_cpu(const Operands& operands) const;
   Kernel bind_cuda(const Operands& operands) const;
 };

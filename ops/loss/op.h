@@ -26,6 +26,7 @@ struct Loss : Op {
   Layout accepts(int input) const override {
     return input == x ? Layout::rows : input == projection ? Layout::matrix : Layout::contiguous;
   }
+  Cost cost(const Operands& operands) const override;
   Kernel bind(const Operands& operands) const override;
 
   float smoothing;

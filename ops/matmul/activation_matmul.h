@@ -18,6 +18,7 @@ struct ActivationMatmul : Op {
   }
   Layout accepts(int input) const override { return Matmul(f32).accepts(input); }
   int64_t row_alignment() const override { return Matmul(f32).row_alignment(); }
+  Cost cost(const Operands& operands) const override;
   Kernel bind(const Operands& operands) const override;
   std::optional<Kernel> bind_hopper(const Operands& operands) const;
 

@@ -27,6 +27,7 @@ struct FusedMatmul : Op {
   std::vector<Type> infer(std::span<const Variable> inputs) const override;
   Layout accepts(int) const override { return Layout::rows; }
   int64_t row_alignment() const override { return matmul.row_alignment(); }
+  Cost cost(const Operands& operands) const override;
   Kernel bind(const Operands& operands) const override;
   ProductFormula formula() const;
 

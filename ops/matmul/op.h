@@ -21,6 +21,7 @@ struct Matmul : DeviceOp<Matmul> {
   /// Tensor cores need rows that start at multiples of 16 bytes, which those of a vocabulary of 50,257 would not.
   int64_t row_alignment() const override { return 8; }
   bool maps_rows_of(int input) const override { return input == x || input == residual; }
+  Cost cost(const Operands& operands) const override;
   Kernel bind_cpu(const Operands& operands) const;
   Kernel bind_cuda(const Operands& operands) const;
 
@@ -42,6 +43,7 @@ struct OuterProduct : Op {
     return {{inputs[left].dtype(), {inputs[left].width(), inputs[right].width()}}};
   }
   Layout accepts(int) const override { return Layout::rows; }
+  Cost cost(const Operands& operands) const override;
   Kernel bind(const Operands& operands) const override;
 };
 

@@ -50,6 +50,7 @@ struct QuantizedMatmul : Op {
   std::vector<Type> infer(std::span<const Variable> inputs) const override;
   Layout accepts(int) const override { return Layout::rows; }
   int64_t row_alignment() const override { return codes_result ? 1 : product->row_alignment(); }
+  Cost cost(const Operands& operands) const override;
   Kernel bind(const Operands& operands) const override;
 
   std::shared_ptr<const Op> product;

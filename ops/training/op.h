@@ -37,6 +37,7 @@ struct AccumulateProduct : Op {
   std::vector<Type> infer(std::span<const Variable> inputs) const override { return {inputs[sums].type()}; }
   std::optional<int> updates(int) const override { return sums; }
   Layout accepts(int) const override { return Layout::rows; }
+  Cost cost(const Operands& operands) const override;
   Kernel bind(const Operands& operands) const override;
 
   int64_t offset;
