@@ -3,7 +3,9 @@
 
 #include "weft/formats/safetensors.h"
 #include "weft/graph/layer.h"
+#include "weft/graph/stored_op.h"
 #include "weft/memory/tensor.h"
+#include "weft/models/engine.h"
 #include "weft/ops/compile.h"
 #include "weft/ops/ops.h"
 #include "weft/runtime/error.h"

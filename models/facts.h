@@ -1,6 +1,7 @@
 // What a caller must know of a network to feed it and to read its results.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -31,6 +32,8 @@ std::string to_string(Head head);
 
 struct ImageSize {
   int64_t channels = 0, height = 0, width = 0;
+
+  auto operator<=>(const ImageSize&) const = default;
 };
 
 struct GraphSize {
@@ -48,7 +51,7 @@ struct Facts {
   int64_t width = 0;                ///< Of the hidden states.
   bool needs_bf16_range = false;    ///< Its activations may pass the largest f16.
 
-  std::optional<ImageSize> image;  ///< Set if it reads pixels, and no text.
+  std::optional<ImageSize> image;  ///< Set if it reads pixels, and no text: the size that it was trained on.
   int64_t feature_count = 0;       ///< If not 0, it reads so many real values in place of each id.
   std::optional<GraphSize> graph;  ///< Set if it reads the nodes of a graph, and no text.
 

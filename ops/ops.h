@@ -2,8 +2,10 @@
 #pragma once
 
 #include "weft/ops/attention/attention.h"
+#include "weft/ops/convolution/convolution.h"
 #include "weft/ops/dropout/dropout.h"
 #include "weft/ops/elementwise/elementwise.h"
+#include "weft/ops/group_norm/group_norm.h"
 #include "weft/ops/indexing/indexing.h"
 #include "weft/ops/layout/layout.h"
 #include "weft/ops/loss/loss.h"

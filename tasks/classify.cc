@@ -99,28 +99,28 @@ std::string why_no_classifier(const Facts& facts) {
 std::vector<Classification> Model::classify(const Inputs& inputs, const ClassifyOptions& options) const {
   if (replicas_)
     return replicas_->share(inputs, [&](const Model& one, const Inputs& some) { return one.classify(some, options); });
-  const std::shared_lock version(loaded_->weights_mutex);
+  const std::shared_lock version(loaded()->weights_mutex);
   const Head head = facts().head;
   const bool by_token = head == Head::token_classifier;
   require(by_token || head == Head::sequence_classifier || head == Head::image_classifier, "{} has no classifier: {}",
-          loaded_->name(), why_no_classifier(facts()));
+          loaded()->name(), why_no_classifier(facts()));
   const int top_k = options.top_k.value_or(by_token ? 1 : 0);
   require(top_k >= 0, "top_k must not be negative");
   require(!options.group_entities || (by_token && top_k == 1),
           "entities are grouped from the best label of each token, which needs a token classifier and a top_k of 1");
   const std::vector<std::string>& names = facts().labels;
-  const Labeller labeller{names, options.function_to_apply ? *options.function_to_apply : loaded_->score_function(),
+  const Labeller labeller{names, options.function_to_apply ? *options.function_to_apply : loaded()->score_function(),
                           top_k ? std::min<size_t>(top_k, names.size()) : names.size()};
 
-  const InputReader reader(*loaded_, inputs,
-                           with_own_settings(loaded_->source(), {.max_length = options.max_length,
-                                                                 .truncate = !by_token || options.truncate,
-                                                                 .offsets = by_token}));
+  const InputReader reader(*loaded(), inputs,
+                           with_own_settings(loaded()->source(), {.max_length = options.max_length,
+                                                                  .truncate = !by_token || options.truncate,
+                                                                  .offsets = by_token}));
   const auto prepare = [&](size_t i, Example& example) {
     require(!by_token || !inputs[i].text_pair, "a token classifier labels one text, not a pair");
     reader.read(inputs[i], example);
   };
-  std::vector<Example> examples = loaded_->batcher(ModelOutput::logits).run(inputs.size(), prepare, options.cancel);
+  std::vector<Example> examples = loaded()->batcher(ModelOutput::logits).run(inputs.size(), prepare, options.cancel);
 
   std::vector<Classification> results(examples.size());
   context().pool().for_each(std::ssize(examples), [&](int64_t i) {
@@ -138,18 +138,18 @@ std::vector<Relevance> Model::rerank(const std::string& query, const Inputs& tex
   if (replicas_)
     return replicas_->share(texts,
                             [&](const Model& one, const Inputs& some) { return one.rerank(query, some, options); });
-  const std::shared_lock version(loaded_->weights_mutex);
+  const std::shared_lock version(loaded()->weights_mutex);
   require(facts().head == Head::sequence_classifier && facts().labels.size() == 1,
-          "{} is no cross-encoder: reranking needs a sequence classifier with one label, but {}", loaded_->name(),
+          "{} is no cross-encoder: reranking needs a sequence classifier with one label, but {}", loaded()->name(),
           facts().labels.empty() ? why_no_classifier(facts())
                                  : fmt::format("it is a {} with {}", facts().architecture, facts().labels.size()));
-  const ScoreFunction function = options.function_to_apply ? *options.function_to_apply : loaded_->score_function();
-  const InputReader reader(*loaded_, texts,
-                           with_own_settings(loaded_->source(), {.max_length = options.max_length, .query = query}));
+  const ScoreFunction function = options.function_to_apply ? *options.function_to_apply : loaded()->score_function();
+  const InputReader reader(*loaded(), texts,
+                           with_own_settings(loaded()->source(), {.max_length = options.max_length, .query = query}));
   const auto prepare = [&](size_t i, Example& example) { reader.read(texts[i], example); };
 
   std::vector<Relevance> results;
-  for (const Example& example : loaded_->batcher(ModelOutput::logits).run(texts.size(), prepare, options.cancel))
+  for (const Example& example : loaded()->batcher(ModelOutput::logits).run(texts.size(), prepare, options.cancel))
     results.push_back({example, example.error.empty() ? to_scores(example.values, function).front() : 0});
   return results;
 }

@@ -111,13 +111,13 @@ std::vector<Embedding> Model::embed_each(const Inputs& inputs, const EmbedOption
     return replicas_->share(inputs,
                             [&](const Model& one, const Inputs& some) { return one.embed_each(some, options); });
   std::vector<Embedding> embeddings;
-  for (Example& example : run(*loaded_, inputs, options).examples)
+  for (Example& example : run(*loaded(), inputs, options).examples)
     embeddings.push_back({example, std::move(example.values)});
   return embeddings;
 }
 
 Tensor Model::embed(const Inputs& inputs, const EmbedOptions& options) const {
-  if (inputs.empty()) return Tensor(f32, {0, run(*loaded_, inputs, options).width});
+  if (inputs.empty()) return Tensor(f32, {0, run(*loaded(), inputs, options).width});
   const std::vector<Embedding> examples = embed_each(inputs, options);
   const int64_t width = std::ssize(examples.front().values);
   for (size_t i = 0; i < examples.size(); ++i) require(examples[i].error.empty(), "input {}: {}", i, examples[i].error);

@@ -144,14 +144,14 @@ Forwarded forward_tokens(LoadedModel& model, const Tensors& inputs) {
 
 Tensors Model::forward(const Tensors& inputs) const {
   if (replicas_) return replicas_->on_one([&](const Model& one) { return one.forward(inputs); });
-  const std::shared_lock version(loaded_->weights_mutex);
+  const std::shared_lock version(loaded()->weights_mutex);
   require_known_names(inputs, facts());
   auto [examples, positions, width] =
-      facts().image ? forward_images(*loaded_, inputs.at("pixel_values")) : forward_tokens(*loaded_, inputs);
+      facts().image ? forward_images(*loaded(), inputs.at("pixel_values")) : forward_tokens(*loaded(), inputs);
 
   if (facts().head == Head::none && facts().architecture.find("For") != std::string::npos)
     context().log(LogLevel::warning, fmt::format("{} runs without the head of a {}, and so gives hidden states",
-                                                 loaded_->name(), facts().architecture));
+                                                 loaded()->name(), facts().architecture));
 
   Shape shape{std::ssize(examples), positions, width};
   if (facts().head == Head::sequence_classifier || facts().head == Head::image_classifier)
@@ -176,23 +176,24 @@ void Model::launch(const PackedBatch& batch, ModelOutput output, const TensorVie
           "the output needs floats of shape {} on {}, but was given {} of shape {} on {}", shape, context().device(),
           into.dtype, into.shape, into.device);
   if (shape[0] == 0) return;
-  const std::shared_lock version(loaded_->weights_mutex);
-  ForwardPass& pass = loaded_->batcher(output).pass();
+  const std::shared_lock version(loaded()->weights_mutex);
+  ForwardPass& pass = loaded()->batcher(output).pass();
   const std::lock_guard lock(context());
   context().copy(pass.launch(batch), into);
 }
 
 Shape Model::output_shape(const PackedBatch& batch, ModelOutput output) const {
-  const std::shared_lock version(loaded_->weights_mutex);
-  const ForwardPass& pass = loaded_->batcher(output).pass();
+  const std::shared_lock version(loaded()->weights_mutex);
+  const ForwardPass& pass = loaded()->batcher(output).pass();
   return {pass.rows(extent_of(batch)), pass.width()};
 }
 
 PlanSummary Model::summarize(int64_t sequences, int64_t length) const {
-  const std::shared_lock version(loaded_->weights_mutex);
+  const std::shared_lock version(loaded()->weights_mutex);
   require(sequences > 0 && length > 0 && length <= INT32_MAX / sequences, "cannot plan {} sequences of {} tokens",
           sequences, length);
-  return loaded_->batcher(default_output(facts()))
+  return loaded()
+      ->batcher(default_output(facts()))
       .pass()
       .summarize({sequences, sequences * length, sequences * length});
 }

@@ -15,6 +15,11 @@ Model Model::load(const std::string& name, const ModelOptions& options) {
   return model;
 }
 
+const std::shared_ptr<LoadedModel>& Model::loaded() const {
+  require(loaded_, "an engine is a graph with no task: it has only `forward`");
+  return loaded_;
+}
+
 Tokenizer Model::load_tokenizer(const std::string& name, const ModelOptions& options) {
   const Source source = Source::open_all(name, options).front();
   std::optional<Tokenizer> tokenizer = source.tokenizer();
@@ -29,33 +34,33 @@ std::vector<Generation> Model::generate(const Prompts& prompts, const GenerateOp
   if (replicas_)
     return replicas_->share(prompts,
                             [&](const Model& one, const Prompts& some) { return one.generate(some, options); });
-  const std::shared_lock version(loaded_->weights_mutex);
-  return loaded_->generator().generate(prompts, options);
+  const std::shared_lock version(loaded()->weights_mutex);
+  return loaded()->generator().generate(prompts, options);
 }
 
 std::vector<Score> Model::score(const Prompts& prompts, const ScoreOptions& options) const {
   if (replicas_)
     return replicas_->share(prompts, [&](const Model& one, const Prompts& some) { return one.score(some, options); });
-  const std::shared_lock version(loaded_->weights_mutex);
-  return loaded_->generator().score(prompts, options);
+  const std::shared_lock version(loaded()->weights_mutex);
+  return loaded()->generator().score(prompts, options);
 }
 
-const Tokenizer& Model::tokenizer() const { return loaded_->tokenizer(); }
-bool Model::has_tokenizer() const { return loaded_->find_tokenizer().has_value(); }
-const Facts& Model::facts() const { return loaded_->facts(); }
-const Context& Model::context() const { return loaded_->context(); }
-DType Model::dtype() const { return loaded_->dtype(); }
+const Tokenizer& Model::tokenizer() const { return loaded()->tokenizer(); }
+bool Model::has_tokenizer() const { return loaded()->find_tokenizer().has_value(); }
+const Facts& Model::facts() const { return loaded()->facts(); }
+const Context& Model::context() const { return loaded()->context(); }
+DType Model::dtype() const { return loaded()->dtype(); }
 int Model::replicas() const { return replicas_ ? static_cast<int>(replicas_->models().size()) : 1; }
 
 Tensors Model::parameters() const {
   const std::lock_guard lock(context());
   context().wait();
-  return loaded_->executor().weights().values();
+  return loaded()->executor().weights().values();
 }
 
 MemoryUse Model::memory() const {
   const std::lock_guard lock(context());
-  return loaded_->executor().memory();
+  return loaded()->executor().memory();
 }
 
 }  // namespace weft

@@ -17,6 +17,7 @@
 namespace weft {
 
 class Adjacency;
+class LoadedEngine;
 class LoadedModel;
 class Replicas;
 
@@ -28,7 +29,7 @@ using Prompts = ListOf<Prompt>;
 class Model {
  public:
   /// `name` is a hub id, a checkpoint folder, a `.pt` file of fairseq or OpenNMT-py, or `A:B` for an ensemble; with
-  /// `random_weights`, a definition.
+  /// `random_weights`, a definition. It may also be an engine file, which has `forward` and no task.
   static Model load(const std::string& name, const ModelOptions& options = {});
   /// Reads only the tokenizer of such a model, and downloads no weights.
   static Tokenizer load_tokenizer(const std::string& name, const ModelOptions& options = {});
@@ -56,7 +57,7 @@ class Model {
 
   /// Takes transformers' `input_ids`, `attention_mask`, `token_type_ids`, `decoder_input_ids`, `decoder_attention_mask`
   /// and `pixel_values`. Returns f32 `logits`, or `last_hidden_state` if there is no head, with
-  /// zeros at masked positions.
+  /// zeros at masked positions. An engine takes the inputs of its graph, and returns its outputs.
   Tensors forward(const Tensors& inputs) const;
 
   /// Queues one batch as it is, and a copy of its `output` to the caller's memory: of `output_shape`, on the
@@ -84,11 +85,15 @@ class Model {
 
   // For Weft's own tasks.
   explicit Model(std::shared_ptr<LoadedModel> loaded) : loaded_(std::move(loaded)) {}
-  const std::shared_ptr<LoadedModel>& loaded() const { return loaded_; }
+  /// Throws for an engine.
+  const std::shared_ptr<LoadedModel>& loaded() const;
+  /// Null unless it is one.
+  const std::shared_ptr<LoadedEngine>& engine() const { return engine_; }
 
  private:
   std::shared_ptr<LoadedModel> loaded_;
   std::shared_ptr<Replicas> replicas_;  // Null on one device.
+  std::shared_ptr<LoadedEngine> engine_;
 };
 
 }  // namespace weft

@@ -62,12 +62,12 @@ void write_whole(const StagedFolder& staged, const fs::path& below, const Loaded
 }  // namespace
 
 void Model::save(const fs::path& folder, const SaveOptions& options) const {
-  const LoadedModel& model = *loaded_;
+  const LoadedModel& model = *loaded();
   require(!model.is_ensemble(), "{}: an ensemble cannot be saved; save its members", model.name());
   const fs::path target = resolved(folder);
   within(folder.native(), [&] { require_free(target, model.source(), options.overwrite); });
 
-  const std::shared_lock version(loaded_->weights_mutex);
+  const std::shared_lock version(loaded()->weights_mutex);
   Tensors weights;
   {
     const std::lock_guard lock(context());
