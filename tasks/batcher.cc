@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 
+#include "weft/runtime/interrupt.h"
 #include "weft/runtime/require.h"
 
 namespace weft {
@@ -70,10 +71,15 @@ std::vector<Example> Batcher::run(size_t count, const Prepare& prepare, const st
     }
     // Until the last round, less than a batch stays behind to be filled up.
     const bool last = begin + round >= count;
+    std::exception_ptr interrupted;
     work_until(lock, [&] {
-      if (cancel.stop_requested()) withdraw(unfinished);
-      return unfinished == 0 || (!last && waiting_tokens_ < budget_);
+      lock.unlock();
+      if (!interrupted) interrupted = interruption();
+      lock.lock();
+      if (interrupted || cancel.stop_requested()) withdraw(unfinished);
+      return unfinished == 0 || (!interrupted && !last && waiting_tokens_ < budget_);
     });
+    if (interrupted) std::rethrow_exception(interrupted);
   }
   return examples;
 }

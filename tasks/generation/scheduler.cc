@@ -1,6 +1,8 @@
 // Who drives the batch, and who is woken.
 #include "weft/tasks/generation/scheduler.h"
 
+#include "weft/runtime/interrupt.h"
+
 namespace weft::generation {
 
 /// The events of one call that it has not yet heard, under the scheduler's mutex.
@@ -43,13 +45,18 @@ void Scheduler::run(std::span<const std::shared_ptr<Request>> requests, const st
   arrived_.insert(arrived_.end(), requests.begin(), requests.end());
   for (size_t open = requests.size(); open > 0; lock.lock()) {
     const auto entry = sleepers_.insert(sleepers_.end(), &inbox);
-    inbox.wake.wait(lock, [&] { return !driven_ || !inbox.events.empty(); });
+    const auto pause = std::chrono::steady_clock::now() + interrupt_period;
+    inbox.wake.wait_until(lock, pause, [&] { return !driven_ || !inbox.events.empty(); });
     sleepers_.erase(entry);
-    while (inbox.events.empty()) drive(lock);
+    while (!driven_ && inbox.events.empty() && std::chrono::steady_clock::now() < pause) drive(lock);
     events.swap(inbox.events);
     hand_over();
     lock.unlock();
 
+    if (!failure) {
+      failure = interruption();
+      if (failure) withdraw_all();
+    }
     for (const Event& event : events) {
       open -= !event.token;
       try {

@@ -8,6 +8,7 @@
 #include "weft/ops/compile.h"
 #include "weft/ops/indexing/indexing.h"
 #include "weft/ops/softmax/softmax.h"
+#include "weft/runtime/interrupt.h"
 #include "weft/runtime/require.h"
 
 namespace weft::generation {
@@ -133,6 +134,7 @@ void Scorer::score(std::span<const ScoredText> texts, const ScoreOptions& option
 
   int64_t most_tokens = most_tokens_;
   for (std::span<const Window> rest = windows; !rest.empty();) {
+    check_interruption();
     size_t count = 1;
     int64_t tokens = rest[0].tokens();
     while (count < rest.size() && tokens + rest[count].tokens() <= most_tokens) tokens += rest[count++].tokens();
