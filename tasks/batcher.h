@@ -64,8 +64,6 @@ class Batcher {
   void collect(Lock& lock, Flight& flight);
   void read_output(const Flight& flight) const;
   void put_back(const Ticket& ticket);
-  /// Drops the tickets of one call that are not yet on the device.
-  void withdraw(int64_t& unfinished);
 
   ForwardPass pass_;
   Facts facts_;
