@@ -100,7 +100,7 @@ class Bench : public ModelCommand {
   Measurement measure_workload(const Workload& workload) const {
     ModelOptions chosen = model_options();
     if (workload.is_for_cpu()) chosen.device = "cpu";
-    if (workload.model.definition.empty()) return measure_block(chosen, workload.work, seconds_);
+    if (workload.measure) return workload.measure(chosen, seconds_);
     chosen.random_weights = true;
     chosen.architecture = workload.model.architecture;
     chosen.config = workload.model.config;

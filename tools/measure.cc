@@ -2,61 +2,20 @@
 #include "weft/tools/measure.h"
 
 #include <algorithm>
-#include <chrono>
 #include <numeric>
-#include <random>
 
 #include "weft/runtime/require.h"
 
 namespace weft::tools {
 namespace {
 
-// The first call compiles and plans, and the second captures a CUDA graph.
-constexpr int warm_up_calls = 2, fewest_calls = 3;
-
-Measurement time_calls(const Context& context, DType dtype, double seconds, const std::function<void()>& call) {
-  using Clock = std::chrono::steady_clock;
-  for (int i = 0; i < warm_up_calls; ++i) call();
-  std::vector<double> times;
-  for (double total = 0; times.size() < fewest_calls || total < seconds; total += times.back()) {
-    const Clock::time_point start = Clock::now();
-    call();
-    times.push_back(std::chrono::duration<double>(Clock::now() - start).count());
-  }
-  std::ranges::sort(times);
-  const double median = std::midpoint(times[(times.size() - 1) / 2], times[times.size() / 2]);
-  const double mean = std::reduce(times.begin(), times.end()) / std::ssize(times);
-  return {1e3 * median, 1e3 * mean, static_cast<int>(times.size()), 0, context.device(), dtype};
+/// The lengths of one call.
+std::vector<int32_t> draw_lengths(const Work& work, RandomInputs& random) {
+  std::vector<int32_t> drawn = work.lengths;
+  if (work.changing)
+    for (int32_t& length : drawn) length = random.near(length);
+  return drawn;
 }
-
-class RandomInputs {
- public:
-  std::vector<int32_t> ids(int64_t count, int64_t vocabulary_size) {
-    std::vector<int32_t> drawn(count);
-    for (int32_t& id : drawn) id = static_cast<int32_t>(engine_() % vocabulary_size);
-    return drawn;
-  }
-
-  /// The lengths of one call.
-  std::vector<int32_t> lengths(const Work& work) {
-    std::vector<int32_t> drawn = work.lengths;
-    if (work.changing)
-      for (int32_t& length : drawn) length += std::uniform_int_distribution(-length / 2, length / 2)(engine_);
-    return drawn;
-  }
-
-  /// Uniform, with a mean of zero.
-  Tensor values(Shape shape, float deviation = 1) {
-    const float reach = deviation * std::sqrt(3.0f);
-    std::uniform_real_distribution<float> uniform(-reach, reach);
-    Tensor drawn(f32, std::move(shape));
-    for (float& value : drawn.span<float>()) value = uniform(engine_);
-    return drawn;
-  }
-
- private:
-  std::minstd_rand engine_;
-};
 
 int64_t total(std::span<const int32_t> lengths) { return std::reduce(lengths.begin(), lengths.end(), int64_t{0}); }
 
@@ -91,7 +50,7 @@ Measurement measure_forward(const Model& model, const Work& work, double seconds
   const Tensor room(classifies ? f32 : model.dtype(), model.output_shape(batch, output), device);
   TensorView into = room;
   return time_calls(model.context(), model.dtype(), seconds, [&] {
-    if (work.changing) set_lengths(random.lengths(work)), into.shape = model.output_shape(batch, output);
+    if (work.changing) set_lengths(draw_lengths(work, random)), into.shape = model.output_shape(batch, output);
     model.launch(batch, output, into);
     model.wait();
   });
@@ -110,7 +69,7 @@ Measurement measure_generation(const Model& model, const Work& work, double seco
   return time_calls(model.context(), model.dtype(), seconds, [&] {
     if (work.changing || prompts.empty()) {
       prompts.clear();
-      for (const int32_t length : random.lengths(work))
+      for (const int32_t length : draw_lengths(work, random))
         prompts.push_back({.ids = random.ids(length, model.facts().vocabulary_size)});
     }
     for (const Generation& result : model.generate(prompts, options)) {
@@ -147,38 +106,6 @@ Measurement measure(const Model& model, const Work& work, double seconds) {
   if (work.task) return measure_training(model, work, seconds);
   Measurement measured = (work.new_tokens ? measure_generation : measure_forward)(model, work, seconds);
   measured.peak_bytes = model.memory().total();
-  return measured;
-}
-
-Measurement measure_block(const ModelOptions& options, const Work& work, double seconds) {
-  constexpr int64_t width = 1280, heads = 16;
-  const Context context(options.device, {.threads = options.threads, .log = options.log});
-  const DType dtype = options.dtype.value_or(context.device().is_cuda() ? f16 : f32);
-  const int64_t count = std::ssize(work.lengths), length = work.lengths.front();
-
-  RandomInputs random;
-  Graph graph;
-  const auto weight = [&](Shape shape, float deviation) {
-    return graph.constant(random.values(shape, deviation), dtype);
-  };
-  const auto dense = [&](Variable x, int64_t size) {
-    return linear(x, weight({size, x.width()}, 0.02f), weight({size}, 0.02f));
-  };
-  const auto norm = [&](Variable x) { return layer_norm(x, weight({width}, 1), weight({width}, 0.02f), 1e-5f); };
-  Variable x = graph.input("x", dtype, {count * length, width});
-  const std::vector<Variable> parts = split(dense(norm(x), 3 * width), -1, {width, width, width});
-  x = x + dense(attention(parts[0], parts[1], parts[2], pack_evenly(graph, count, length), {.heads = heads}), width);
-  graph.output("y", x + dense(gelu(dense(norm(x), 4 * width)), width));
-
-  Program program = compile(graph, context, {}, {.memory_limit = options.memory_limit, .quantize = options.quantize});
-  const Tensor input = random.values({count * length, width}).to(dtype).to(context.device());
-  const Feed feed{"x", input};
-  const std::lock_guard lock(context);
-  Measurement measured = time_calls(context, dtype, seconds, [&] {
-    program.launch({&feed, 1});
-    context.wait();
-  });
-  measured.peak_bytes = program.executor().memory().total();
   return measured;
 }
 

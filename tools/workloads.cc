@@ -76,7 +76,7 @@ std::vector<Workload> workloads() {
       {"bert-ragged", bert, {ragged()}},
       {"vit-1", vit, {even(1, 197)}},
       {"vit-128", vit, {even(128, 197)}},
-      {"vit-block", {}, {even(128, 256)}},
+      {.name = "vit-block", .measure = measure_block},
       {"gpt2-1", gpt2, {even(1, 128), 256}},
       {"gpt2-32", gpt2, {even(32, 128), 256}},
       {"llama-1", llama, {even(1, 128), 256}},

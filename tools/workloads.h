@@ -9,11 +9,17 @@
 
 #include "weft/tasks/training/batch.h"
 
+namespace weft {
+struct ModelOptions;
+}
+
 namespace weft::tools {
+
+struct Measurement;
 
 /// A built-in definition at one size, with random weights.
 struct ModelShape {
-  std::string definition;  ///< Empty for a lone block, which is built op by op.
+  std::string definition;
   std::string architecture;
   std::map<std::string, std::string> config;
 };
@@ -33,10 +39,15 @@ struct Workload {
   std::string name;
   ModelShape model;
   Work work;
+  /// In place of those two: a function that sets the work up and times it.
+  Measurement (*measure)(const ModelOptions& options, double seconds) = nullptr;
 
   bool is_for_cpu() const { return name.starts_with("cpu-"); }
 };
 
 std::vector<Workload> workloads();
+
+/// One pre-norm encoder block of ViT-H's size.
+Measurement measure_block(const ModelOptions& options, double seconds);
 
 }  // namespace weft::tools

@@ -1,0 +1,23 @@
+// The workloads that are built op by op.
+#include "weft/tools/timing.h"
+#include "weft/tools/workloads.h"
+
+namespace weft::tools {
+
+Measurement measure_block(const ModelOptions& options, double seconds) {
+  constexpr int64_t count = 128, length = 256, width = 1280, heads = 16;
+  TimedGraph timed(options);
+  const auto dense = [&](Variable x, int64_t size) {
+    return linear(x, timed.weight({size, x.width()}, 0.02f), timed.weight({size}, 0.02f));
+  };
+  const auto norm = [&](Variable x) {
+    return layer_norm(x, timed.weight({width}, 1), timed.weight({width}, 0.02f), 1e-5f);
+  };
+  Variable x = timed.input("x", {count * length, width});
+  const std::vector<Variable> parts = split(dense(norm(x), 3 * width), -1, {width, width, width});
+  const Sequences sequences = pack_evenly(x.graph(), count, length);
+  x = x + dense(attention(parts[0], parts[1], parts[2], sequences, {.heads = heads}), width);
+  return timed.time(x + dense(gelu(dense(norm(x), 4 * width)), width), seconds);
+}
+
+}  // namespace weft::tools
