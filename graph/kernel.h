@@ -13,7 +13,7 @@ namespace weft {
 struct Operands {
   const Context& context;
   std::vector<TensorView> inputs, outputs;
-  /// For each input, whether no kernel ahead of this one writes it, so that a GPU kernel may read it before it waits.
+  /// For each input, whether it is whole before this kernel starts, so that a GPU kernel may read it before it waits.
   std::vector<bool> settled;
   std::byte* scratch = nullptr;
 };

@@ -67,6 +67,8 @@ class Op {
   virtual bool needs_exact_sizes() const { return false; }
   /// The state input of which `output` is the next version, in the same bytes.
   virtual std::optional<int> updates(int /*output*/) const { return std::nullopt; }
+  /// Whether its GPU kernel lets no later one start before its writes can be seen, so that its outputs are settled.
+  virtual bool settles() const { return false; }
   /// Whether row i of the outputs reads only row i of this input. An op with such an input reads its others whole.
   virtual bool maps_rows_of(int /*input*/) const { return false; }
 };

@@ -147,6 +147,7 @@ void Plan::add_node(const Node& node, const Work& work) {
       outputs.push_back(add_output(output));
     }
     value_of_variable_[output.id()] = outputs.back();
+    values_[outputs.back()].settled = node.op->settles();
   }
   add_step(&node, node.op->name(), inputs, outputs, [&](const Operands& operands) { return node.op->bind(operands); });
 }

@@ -45,7 +45,7 @@ class Plan {
   struct Value {
     TensorView view;
     std::optional<int> block;  // None outside the arena.
-    bool settled = false;      // No step writes it.
+    bool settled = false;      // It is whole before any step that reads it starts.
     Variable origin;           // The input, constant or state that it is a part of, if any.
   };
 

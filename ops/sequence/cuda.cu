@@ -10,7 +10,7 @@ constexpr int packing_threads = 128, pooling_warps = 8;
 
 /// A block owns one sequence, and sums the lengths before it for itself. One more block owns the spare rows.
 __global__ void pack_sequences(const Packing packing) {
-  begin_kernel();
+  await_inputs();
   const int sequence = blockIdx.x;
   long long before = 0;
   for (int earlier = threadIdx.x; earlier < sequence; earlier += blockDim.x) before += packing.length(earlier);
@@ -21,6 +21,7 @@ __global__ void pack_sequences(const Packing packing) {
   const int64_t end = spare ? packing.tokens : min(before + packing.length(sequence), 1LL * packing.tokens);
   for (int64_t row = before + threadIdx.x; row < end; row += blockDim.x)
     packing.positions[row] = spare ? 0 : row - before;
+  __threadfence();
 }
 
 /// A block owns 32 columns of one sequence, and each warp every eighth row of them.

@@ -27,6 +27,7 @@ struct PackSequences : DeviceOp<PackSequences> {
   std::vector<Type> infer(std::span<const Variable>) const override {
     return {{i32, {count, 2}}, {i32, {count}}, {i32, {count}}, {i32, {tokens}}};
   }
+  bool settles() const override { return true; }
   Kernel bind_cpu(const Operands& operands) const;
   Kernel bind_cuda(const Operands& operands) const;
 
