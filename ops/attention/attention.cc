@@ -12,6 +12,8 @@ namespace {
 
 constexpr std::string_view op = "attention";
 
+}  // namespace
+
 Heads checked_heads(Variable queries, Variable keys, Variable values, const AttentionOptions& options) {
   require_floats(op, queries);
   require_matrix(op, "the tensor of queries", queries);
@@ -37,11 +39,10 @@ std::string describe(const Heads& heads) {
   return fmt::format("{} x {}{}", heads.count, heads.size, usual_scale ? "" : fmt::format(", scale {}", heads.scale));
 }
 
-}  // namespace
-
 std::string PackedAttention::name() const {
-  return fmt::format("attention({}{}{})", describe(heads), causal ? ", causal" : "",
-                     dropout.rate == 0 ? "" : fmt::format(", dropout {}", dropout.rate));
+  return fmt::format("attention({}{}{}{})", describe(heads), causal ? ", causal" : "",
+                     dropout.rate == 0 ? "" : fmt::format(", dropout {}", dropout.rate),
+                     longest == INT32_MAX ? "" : fmt::format(", up to {} tokens", longest));
 }
 
 std::vector<Variable> PackedAttention::gradient(const Backward& backward) const {
@@ -66,7 +67,7 @@ Variable cross_attention(Variable queries, Variable keys, Variable values, const
   const auto [site, random_key] = DropoutSite::add_to(queries.graph(), options.dropout);
   return queries.graph().add<PackedAttention>(
       {queries, keys, values, options.distance_bias, sequences.spans, key_spans, random_key},
-      PackedSettings{heads, options.causal, site});
+      PackedSettings{heads, options.causal, site, options.longest});
 }
 
 Variable attention(Variable queries, Variable keys, Variable values, const Sequences& sequences,

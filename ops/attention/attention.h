@@ -15,7 +15,8 @@ struct AttentionOptions {
   /// Added to the scores by distance: f32 [2 * reach + 1, heads], whose row `reach + d` is for a key `d` places after
   /// its query. Greater distances take the first or last row.
   Variable distance_bias;
-  float dropout = 0;  ///< Of the weights, as in ops/dropout. Not for `cached_attention`.
+  float dropout = 0;            ///< Of the weights, as in ops/dropout. Not for `cached_attention`.
+  int32_t longest = INT32_MAX;  ///< A sequence of more queries is passed over, and gives zeros.
 };
 
 /// Each sequence of `queries` [tokens, width] attends to its own rows of `keys` and `values`.

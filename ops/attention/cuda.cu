@@ -24,7 +24,7 @@ void attend(const Operands& operands, const Op& op, const Tuned& tuned) {
 Kernel PackedAttention::bind_cuda(const Operands& bound) const {
   const auto& settled = bound.settled;
   const bool decodes = settled[AttentionInput::keys] && settled[AttentionInput::values] && settled[key_spans] &&
-                       !causal && dropout.rate == 0 &&
+                       !causal && dropout.rate == 0 && longest == INT32_MAX &&
                        bound.outputs[0].rows() <= cuda::few_queries::most_queries * bound.inputs[key_spans].rows();
   return {[this, decodes](const Operands& operands) {
     attend<cuda::Packed>(operands, *this, [&]<class T>(const cuda::Packed<T>& source) {

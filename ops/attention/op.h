@@ -12,6 +12,13 @@ struct Heads {
   float scale;
 };
 
+struct AttentionOptions;
+
+/// Throws unless the operands and the options fit each other.
+Heads checked_heads(Variable queries, Variable keys, Variable values, const AttentionOptions& options);
+/// For an op's name.
+std::string describe(const Heads& heads);
+
 /// The inputs that both ops start with.
 struct AttentionInput {
   enum { queries, keys, values, distance_bias, count };
@@ -21,6 +28,7 @@ struct PackedSettings {
   Heads heads;
   bool causal;
   DropoutSite dropout;
+  int32_t longest = INT32_MAX;
 };
 
 /// Its second output, f32 [tokens, heads], is the logarithm of each softmax's denominator, which the gradient needs.

@@ -101,6 +101,7 @@ WEFT_HOST_DEVICE inline float log_mass(float peak, float mass) { return mass == 
 template <class T>
 struct PackedOperands : AttentionOperands<T> {
   bool causal;
+  int longest;
   Tiling query_tiling, key_tiling;  ///< Only the gradient needs the keys to be packed.
   DropoutSite dropout;
   const int32_t* random_key;
@@ -109,6 +110,7 @@ struct PackedOperands : AttentionOperands<T> {
   PackedOperands(const Operands& operands, const PackedSettings& settings)
       : AttentionOperands<T>(operands, settings.heads),
         causal(settings.causal),
+        longest(settings.longest),
         query_tiling(operands.inputs[PackedAttention::query_spans], this->rows),
         key_tiling(operands.inputs[PackedAttention::key_spans], operands.inputs[AttentionInput::keys].rows()),
         dropout(settings.dropout),
@@ -122,7 +124,7 @@ struct PackedOperands : AttentionOperands<T> {
   }
 
   WEFT_HOST_DEVICE Pairing pairing(int sequence) const {
-    if (sequence == query_tiling.sequences()) return {};
+    if (sequence == query_tiling.sequences() || query_tiling.span(sequence).size() > longest) return {};
     return {query_tiling.span(sequence), key_span(sequence), causal};
   }
 
