@@ -51,6 +51,7 @@ Variable activation_layer(const LayerCall& call) {
                                                              {"swish", silu},
                                                              {"tanh", tanh},
                                                              {"sigmoid", sigmoid},
+                                                             {"elu", elu},
                                                              {"linear", none}});
   return function == none ? call.input() : activate(call.input(), function);
 }

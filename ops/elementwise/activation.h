@@ -39,6 +39,9 @@ WEFT_HOST_DEVICE V activation_of(const V& x) {
     return Math::reciprocal(1.0f + Math::exp2(-log2_e * x));
   } else if constexpr (Kind == Activation::tanh) {
     return Math::tanh(x);
+  } else if constexpr (Kind == Activation::elu) {
+    const V positive = activation_of<Activation::relu, Math, V>(x);
+    return positive + (Math::exp2(log2_e * (x - positive)) - 1.0f);
   } else {
     return x;
   }
@@ -63,6 +66,8 @@ WEFT_HOST_DEVICE V slope_of(const V& x) {
     return gated(quick_gelu_gain * x, quick_gelu_gain * x);
   } else if constexpr (Kind == Activation::silu) {
     return gated(x, x);
+  } else if constexpr (Kind == Activation::elu) {
+    return Math::exp2(log2_e * (x - activation_of<Activation::relu, Math, V>(x)));
   } else {
     const V y = activation_of<Kind, Math, V>(x);
     return Kind == Activation::tanh ? V(1.0f - y * y) : V(y * (1.0f - y));
@@ -88,6 +93,7 @@ WEFT_HOST_DEVICE inline void activate_all(Activation kind, V (&values)[Count]) {
     case Activation::silu: return apply(std::integral_constant<Activation, Activation::silu>());
     case Activation::tanh: return apply(std::integral_constant<Activation, Activation::tanh>());
     case Activation::sigmoid: return apply(std::integral_constant<Activation, Activation::sigmoid>());
+    case Activation::elu: return apply(std::integral_constant<Activation, Activation::elu>());
   }
 }
 

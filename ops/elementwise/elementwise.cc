@@ -33,7 +33,7 @@ Variable binary(std::string_view op, Variable a, Variable b, Combine combine) {
 }  // namespace
 
 std::string to_string(Activation activation) {
-  constexpr std::array names{"none", "relu", "gelu", "gelu_tanh", "quick_gelu", "silu", "tanh", "sigmoid"};
+  constexpr std::array names{"none", "relu", "gelu", "gelu_tanh", "quick_gelu", "silu", "tanh", "sigmoid", "elu"};
   return names.at(static_cast<size_t>(activation));
 }
 

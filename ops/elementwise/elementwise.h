@@ -14,6 +14,7 @@ enum class Activation {
   silu,
   tanh,
   sigmoid,
+  elu,
 };
 
 std::string to_string(Activation activation);

@@ -22,6 +22,7 @@ double reference(Activation activation, double x) {
     case Activation::silu: return x * sigmoid(x);
     case Activation::tanh: return std::tanh(x);
     case Activation::sigmoid: return sigmoid(x);
+    case Activation::elu: return x > 0 ? x : std::expm1(x);
     default: return x;
   }
 }
@@ -38,7 +39,7 @@ TEST_P(OpTest, ActivationsMatchTheirDefinitionsNearZeroAndFarFromIt) {
     check_with_gradients([&, width = width, deviation = deviation](Trial& t) {
       const Given x = t.input({t.sized("rows", 19), width}, deviation);
       for (const Activation kind : {Activation::relu, Activation::gelu, Activation::gelu_tanh, Activation::quick_gelu,
-                                    Activation::silu, Activation::tanh, Activation::sigmoid})
+                                    Activation::silu, Activation::tanh, Activation::sigmoid, Activation::elu})
         t.expect(activate(x, kind), [&](auto row, auto column) { return reference(kind, x(row, column)); });
     });
 }
