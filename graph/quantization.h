@@ -6,8 +6,9 @@ namespace weft {
 /// See docs/quantization.md.
 enum class Quantization {
   none,
-  fp8,   ///< Weights and activations in e4m3, for large batches on Hopper.
-  int8,  ///< Weights only, for decoding.
+  fp8,           ///< Weights and activations in e4m3, for large batches on Hopper.
+  int8,          ///< On a GPU the same as `int8_weights`. The CPU codes activations too, and multiplies integers.
+  int8_weights,  ///< Weights only, for decoding on a GPU.
 };
 
 }  // namespace weft

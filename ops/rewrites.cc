@@ -217,7 +217,7 @@ void fuse(Graph& graph, Quantization quantize) {
   if (quantize == Quantization::fp8) quantize_to_fp8(graph);
   rewrite(graph, {fuse_gate});
   rewrite(graph, {fuse_norm_into_matmul});
-  if (quantize == Quantization::int8) quantize_to_int8(graph);
+  if (quantize == Quantization::int8 || quantize == Quantization::int8_weights) quantize_to_int8(graph);
 }
 
 }  // namespace weft

@@ -41,7 +41,9 @@ void ModelCommand::add_model_options() {
   });
   add("--quantize", "fp8|int8", "Trades a little accuracy for speed: fp8 for large batches, int8 for decoding",
       [&](std::string_view text) {
-        target.quantize = choose<Quantization>(text, {{"fp8", Quantization::fp8}, {"int8", Quantization::int8}});
+        target.quantize = choose<Quantization>(
+            text,
+            {{"fp8", Quantization::fp8}, {"int8", Quantization::int8}, {"int8-weights", Quantization::int8_weights}});
       });
   add("--threads", "N", "CPU threads; by default one per CPU", [&](std::string_view text) {
     Value<int>::read(text, target.threads);
