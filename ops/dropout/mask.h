@@ -2,16 +2,9 @@
 #pragma once
 
 #include "weft/graph/graph.h"
-#include "weft/ops/rows.h"
+#include "weft/ops/scramble.h"
 
 namespace weft {
-
-/// A bijection on 32 bits in which each input bit flips about half of the output's.
-WEFT_HOST_DEVICE inline uint32_t scramble(uint32_t x) {
-  x = (x ^ x >> 16) * 0x7feb352dU;
-  x = (x ^ x >> 15) * 0x846ca68bU;
-  return x ^ x >> 16;
-}
 
 struct Mask {
   uint32_t seed = 0, threshold = 0;

@@ -1,6 +1,7 @@
 // The first half of a step: a team turns one row of logits into that beam's candidates, the best or a sample.
 #pragma once
 
+#include "weft/ops/scramble.h"
 #include "weft/ops/search/token_scores.h"
 
 namespace weft::searching {
@@ -15,12 +16,6 @@ struct RowMemory {
   Key best[max_candidates];
   int listed;
 };
-
-WEFT_HOST_DEVICE inline uint32_t scramble(uint32_t bits) {
-  bits = (bits ^ bits >> 16) * 0x85ebca6bU;  // MurmurHash3's finalizer.
-  bits = (bits ^ bits >> 13) * 0xc2b2ae35U;
-  return bits ^ bits >> 16;
-}
 
 /// Questions about a row's scores, which all members ask together. One pass finds each lane's peak, and later passes
 /// skip the lanes that hold nothing of interest.
