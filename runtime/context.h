@@ -3,7 +3,6 @@
 
 #include <memory>
 #include <mutex>
-#include <string>
 #include <string_view>
 
 #include "weft/runtime/cuda.h"
@@ -18,8 +17,6 @@ struct ContextOptions {
   cuda::Stream stream = nullptr;  ///< A stream of the caller's to queue work on, in place of a new one.
   bool general_kernels = false;   ///< Pass over every tuned kernel, as on the oldest GPU. For tests.
   LogCallback log;
-  /// The CPU kernels to run, by a name from runtime/instruction_set.h. By default, the best that the machine has.
-  std::string instruction_set;
 };
 
 /// A handle: copies share everything. Handles are made on first use, and no two contexts share one.
