@@ -17,4 +17,13 @@ void rewrite(Graph& graph, std::initializer_list<Rule> rules) {
   graph.edit_at(nullptr);
 }
 
+void join_nodes(const Node& maker, const Node& reader, std::shared_ptr<const Op> op, std::vector<Variable> inputs) {
+  Graph& graph = maker.outputs[0].graph();
+  graph.edit_at(&maker);
+  const std::vector<Variable> outputs = graph.add(std::move(op), std::move(inputs));
+  auto next = outputs.begin();
+  for (const Node* old : {&maker, &reader})
+    for (const Variable output : old->outputs) graph.replace(output, *next++);
+}
+
 }  // namespace weft

@@ -11,6 +11,9 @@ using Rule = bool (*)(Graph& graph, const Node& node);
 /// Applies `rules` wherever they match, until none does.
 void rewrite(Graph& graph, std::initializer_list<Rule> rules);
 
+/// Replaces `maker` and `reader`, which reads it, with one node that has the outputs of the first and then the second.
+void join_nodes(const Node& maker, const Node& reader, std::shared_ptr<const Op> op, std::vector<Variable> inputs);
+
 /// The node that makes `variable`, if its op is a `T` and one reader is all that `variable` has. A rule may absorb it.
 template <class T>
 const Node* absorbable(Variable variable) {

@@ -30,7 +30,7 @@ Kernel GatherGradient::bind_cpu(const Operands& bound) const {
     const TensorView& table = operands.outputs[0];
     const Rows<float> terms = operands.inputs[out_gradient], sums = table;
     const int64_t width = table.width(), rows = table.rows();
-    operands.context.fill(table.data, std::byte{0}, table.bytes());
+    if (!adds) operands.context.fill(table.data, std::byte{0}, table.bytes());
     for (int64_t row = 0; const int32_t index : operands.inputs[indices].span<int32_t>()) {
       require(0 <= index && index < rows, "gather: index {} is outside a table of {} rows", index, rows);
       if (index != padding) cpu::array(sums[index], width) += cpu::array(terms[row], width);

@@ -39,7 +39,8 @@ struct GatherGradient : DeviceOp<GatherGradient> {
   Kernel bind_cuda(const Operands& operands) const;
 
   Dim table_rows;
-  int32_t padding;  ///< The row that stays zero, if the table has it.
+  int32_t padding;    ///< The row that stays zero, if the table has it.
+  bool adds = false;  ///< For a nested kernel: its output is float32, and it starts from what that holds.
 };
 
 struct Scatter : DeviceOp<Scatter> {

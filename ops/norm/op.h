@@ -20,10 +20,11 @@ struct NormFormula {
     return 1 / (kind == Kind::unit ? fmaxf(sqrtf(squares), eps) : sqrtf(squares / width + eps));
   }
 
-  /// For a row with the gradient g after its scale, x's gradient is `gain * (g - along_mean - x * along_row)`, x
-  /// centred.
+  /// Gives the gradient of a row's element x, which is centred, from the gradient g that it has after the scale.
   struct Slopes {
     float gain, along_mean, along_row;
+
+    WEFT_HOST_DEVICE float of(float x, float g) const { return gain * (g - along_mean - x * along_row); }
   };
   WEFT_HOST_DEVICE Slopes slopes(float squares, float sum_of_g, float sum_of_g_times_x, int64_t width) const {
     const float factor = gain(squares, width);

@@ -32,6 +32,8 @@ enum class Pass {
   forward,   ///< Only the graph, with the current parameters.
   backward,  ///< That, and it adds the gradients to those held.
   step,      ///< That, and the update.
+  /// A faster step for one batch alone. It pays no heed to the gradients held, and leaves its own in their place.
+  lone_step,
 };
 
 /// Holds the parameters that learn, in float32, with their gradients and moments: each a flat buffer in the executor's
