@@ -8,6 +8,7 @@
 #include "weft/models/engine.h"
 #include "weft/ops/compile.h"
 #include "weft/ops/ops.h"
+#include "weft/ops/training/differentiate.h"
 #include "weft/runtime/error.h"
 #include "weft/tasks/model.h"
 #include "weft/tasks/training/job.h"
