@@ -19,7 +19,7 @@ std::string plain_name(std::string_view written) {
 }
 
 bool is_input(std::string_view member) {
-  return member == "text" || member == "image" || member == "ids" || member == "words";
+  return member == "text" || member == "image" || member == "ids" || member == "words" || member == "node";
 }
 
 std::string label_text(const Json& value) {
@@ -114,6 +114,10 @@ void RecordFields::fill(Record& record, const Json& fields) const {
     if (const Json* value = find_field(fields, member)) within(member, [&] { take(*value); });
   };
   using Texts = std::vector<std::string>;
+  read("node", [&](const Json& value) {
+    const Json number = value.is_string() ? Json::parse(as<std::string>(value), nullptr, false) : value;
+    record.ids = {as<int32_t>(number.is_number() ? number : value)};
+  });
   read("label", [&](const Json& value) { record.label = label_text(value); });
   read("words", [&](const Json& value) { record.words = as<Texts>(as_list(value)); });
   read("labels", [&](const Json& value) {

@@ -16,8 +16,8 @@ struct Record {
   int64_t line = 0;  ///< Where it starts, counted from 1.
   std::optional<std::string> text, text_pair, target;
   std::optional<std::filesystem::path> image;  ///< A relative path is already joined to the file's folder.
-  std::optional<std::vector<int32_t>> ids;
-  std::vector<std::vector<float>> features;  ///< Rows of one width.
+  std::optional<std::vector<int32_t>> ids;     ///< The member "node" is read as one id.
+  std::vector<std::vector<float>> features;    ///< Rows of one width.
   std::string error;  ///< "FILE:LINE: CAUSE" for a record that could not be read. Later ones still can be.
 
   // Only training asks for these. A label that is a number is held as its text.

@@ -4,10 +4,12 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <limits>
 
 #include "weft/formats/ascii.h"
+#include "weft/formats/npy.h"
 #include "weft/formats/records.h"
 #include "weft/runtime/require.h"
 
@@ -61,21 +63,14 @@ void TokenStream::read_header(std::string_view head) {
     start_ = 256 * sizeof(int32_t);
     size_ = little_endian(head.substr(8, 4));
     id_bytes_ = magic == gpt2_magic ? 2 : 4;
-  } else if (head.starts_with("\x93NUMPY")) {
-    const size_t length_bytes = head[6] == 1 ? 2 : 4;
-    start_ = 8 + length_bytes + little_endian(head.substr(8, length_bytes));
-    const std::string header(head.substr(8 + length_bytes, start_ - 8 - length_bytes));
-    long long count = 0;
-    char kind = 0, width = 0, end = 0;
-    // NOLINTNEXTLINE(cert-err34-c): the count is checked against the file's size.
-    const int found =
-        std::sscanf(header.c_str(), "{'descr': '%*1[<|]%c%c', 'fortran_order': False, 'shape': (%18lld,%c", &kind,
-                    &width, &count, &end);
-    require(found == 4 && end == ')' && (kind == 'u' || kind == 'i') &&
-                std::string_view("1248").find(width) != std::string_view::npos,
-            "expected an array of little-endian integers with one dimension");
-    size_ = count;
-    id_bytes_ = width - '0';
+  } else if (head.starts_with(npy_magic)) {
+    const NpyHeader header(head);
+    require(header.shape.rank() == 1 && (header.kind == 'u' || header.kind == 'i') && header.size <= 8 &&
+                std::has_single_bit<uint64_t>(header.size),
+            "expected an array of integers with one dimension");
+    start_ = header.start;
+    size_ = header.shape[0];
+    id_bytes_ = header.size;
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include "weft/formats/json.h"
 #include "weft/models/layers/layers.h"
+#include "weft/models/node_inputs.h"
 #include "weft/ops/indexing/indexing.h"
 
 namespace weft {
@@ -22,8 +23,9 @@ Stream stream_inputs(Graph& graph, const std::string& name) {
 
 Survey survey(const Blueprint& blueprint) {
   Graph graph;
-  Assembly assembly(blueprint, {}, nullptr, graph, f32,
-                    {stream_inputs(graph, "source"), stream_inputs(graph, "target")});
+  Assembly assembly(
+      blueprint, {}, nullptr, graph, f32,
+      {.source = stream_inputs(graph, "source"), .target = stream_inputs(graph, "target"), .nodes = &sampled_nodes()});
   assembly.run();
   return std::move(assembly.found);
 }
@@ -171,8 +173,11 @@ void Assembly::describe(const NetworkOutputs& outputs) {
           "a language model needs `causal: true` in all its attention");
 
   if (facts.head == Head::none) return;
+  require((facts.head == Head::node_classifier) == (facts.graph && facts.graph->layers > 0),
+          "a node_classifier needs `graph_attention`, which serves no other head");
   const bool per_sequence = facts.head == Head::sequence_classifier || facts.head == Head::image_classifier;
   Dims expected = {per_sequence ? symbol("sequences") : outputs.hidden.shape()[0], outputs.logits.width()};
+  if (facts.graph) expected[0] = symbol(of_layer("nodes", facts.graph->layers));
   if (predicts_next || facts.head == Head::masked_lm)
     expected[1] = in_decoder ? facts.target_vocabulary_size : facts.vocabulary_size;
   else

@@ -132,7 +132,8 @@ HeadDefinition read_head(const Yaml& yaml, const StepReader& reader, const Names
   head.options.allow_variables(variables);
 
   using enum Head;
-  for (const Head kind : {language_model, masked_lm, sequence_classifier, token_classifier, image_classifier}) {
+  for (const Head kind :
+       {language_model, masked_lm, sequence_classifier, token_classifier, image_classifier, node_classifier}) {
     const Yaml& steps = yaml[keys.emplace_back(to_string(kind))];
     if (!steps) continue;
     if (head.kind != none) steps.reject("a head is of one kind, and this is already a {}", head.kind);

@@ -6,6 +6,7 @@
 
 #include "weft/models/binding.h"
 #include "weft/runtime/require.h"
+#include "weft/runtime/split_mix.h"
 #include "weft/runtime/thread_pool.h"
 
 namespace weft {
@@ -14,14 +15,6 @@ namespace {
 constexpr int64_t block_size = 2048, blocks_per_task = 32;
 
 using Block = Eigen::Array<float, block_size, 1>;
-
-/// Output `counter` of the SplitMix64 generator that starts at `key`.
-uint64_t random_bits(uint64_t key, uint64_t counter) {
-  uint64_t bits = key + (counter + 1) * 0x9e3779b97f4a7c15;
-  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-  return bits ^ bits >> 31;
-}
 
 void draw(const Initializer& initializer, uint64_t key, int64_t index, Block& block) {
   const auto size = static_cast<float>(initializer.size);
@@ -34,7 +27,7 @@ void draw(const Initializer& initializer, uint64_t key, int64_t index, Block& bl
     return static_cast<float>(static_cast<int32_t>(bits & 0xffffff) + 1) * 0x1p-24f;
   };
   for (int64_t i = 0; i < half; ++i) {
-    const uint64_t bits = random_bits(key, index * half + i);
+    const uint64_t bits = split_mix(key, index * half + i);
     block[i] = in_unit_interval(bits);
     block[half + i] = in_unit_interval(bits >> 32);
   }
@@ -84,8 +77,8 @@ Tensors initialize(const std::vector<Parameter>& parameters, const RandomWeights
   ThreadPool pool(options.threads);
   Tensors tensors;
   for (const auto& [name, parameter] : wanted) {
-    uint64_t key = random_bits(options.seed, 0);
-    for (const unsigned char letter : name) key = random_bits(key, letter);
+    uint64_t key = split_mix(options.seed, 0);
+    for (const unsigned char letter : name) key = split_mix(key, letter);
     fill(tensors[name] = Tensor(options.dtype, parameter->shape), parameter->initializer, key, pool);
   }
   return tensors;

@@ -60,7 +60,8 @@ std::optional<NewHead> read_head(const Repository& adapter, const Json& config) 
   using enum Head;
   if (const auto file = adapter.find(head_file)) {
     const Json head = read_json(*file);
-    for (const Head kind : {none, language_model, masked_lm, sequence_classifier, token_classifier, image_classifier})
+    for (const Head kind :
+         {none, language_model, masked_lm, sequence_classifier, token_classifier, image_classifier, node_classifier})
       if (to_string(kind) == field<std::string>(head, "kind"))
         return NewHead{kind, field<std::vector<std::string>>(head, "labels")};
     fail("{}: {} is no kind of head", head_file, excerpt(head["kind"]));

@@ -1,6 +1,7 @@
 // Stands in for the CUDA runtime in a build without it.
 #include "weft/runtime/cuda.h"
 #include "weft/runtime/error.h"
+#include "weft/runtime/pinning.h"
 #include "weft/runtime/small_copy.h"
 
 namespace weft::cuda {
@@ -33,6 +34,10 @@ void fill(void*, std::byte, size_t, Stream) { refuse(); }
 void record(Event, Stream) { refuse(); }
 void launch(Replay, Stream) { refuse(); }
 std::shared_ptr<CUgraphExec_st> capture(Stream, const std::function<void()>&) { refuse(); }
+
+void register_host(Device, void*, size_t) { refuse(); }
+void unregister_host(Device, void*) noexcept {}
+void* device_address(Device, const void*) { refuse(); }
 
 bool is_reached(Event) { refuse(); }
 void wait(Stream) { refuse(); }

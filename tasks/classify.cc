@@ -6,6 +6,7 @@
 #include "weft/runtime/require.h"
 #include "weft/tasks/input_reader.h"
 #include "weft/tasks/model.h"
+#include "weft/tasks/nodes/classify_nodes.h"
 #include "weft/tasks/replicas.h"
 
 namespace weft {
@@ -87,7 +88,15 @@ ReadingOptions with_own_settings(const Source& source, ReadingOptions options) {
   return options;
 }
 
+Labeller make_labeller(const Model& model, const ClassifyOptions& options, int top_k) {
+  require(top_k >= 0, "top_k must not be negative");
+  const std::vector<std::string>& names = model.facts().labels;
+  return {names, options.function_to_apply ? *options.function_to_apply : model.loaded()->score_function(),
+          top_k ? std::min<size_t>(top_k, names.size()) : names.size()};
+}
+
 std::string why_no_classifier(const Facts& facts) {
+  if (facts.graph) return "it reads a graph and its features (--graph, or `classify_nodes`), and no text or image";
   if (facts.architecture.empty()) return "its config.json names no architecture, so choose one with --architecture";
   if (facts.head == Head::none && facts.architecture.ends_with("Classification"))
     return fmt::format("the head of a {} is not implemented", facts.architecture);
@@ -105,12 +114,9 @@ std::vector<Classification> Model::classify(const Inputs& inputs, const Classify
   require(by_token || head == Head::sequence_classifier || head == Head::image_classifier, "{} has no classifier: {}",
           loaded()->name(), why_no_classifier(facts()));
   const int top_k = options.top_k.value_or(by_token ? 1 : 0);
-  require(top_k >= 0, "top_k must not be negative");
   require(!options.group_entities || (by_token && top_k == 1),
           "entities are grouped from the best label of each token, which needs a token classifier and a top_k of 1");
-  const std::vector<std::string>& names = facts().labels;
-  const Labeller labeller{names, options.function_to_apply ? *options.function_to_apply : loaded()->score_function(),
-                          top_k ? std::min<size_t>(top_k, names.size()) : names.size()};
+  const Labeller labeller = make_labeller(*this, options, top_k);
 
   const InputReader reader(*loaded(), inputs,
                            with_own_settings(loaded()->source(), {.max_length = options.max_length,
@@ -129,6 +135,16 @@ std::vector<Classification> Model::classify(const Inputs& inputs, const Classify
     if (example.error.empty()) labels = by_token ? labeller.best_by_token(example) : labeller.best(example.values);
     if (options.group_entities) labels = group_entities(std::move(labels));
     results[i] = {example, std::move(labels), std::move(example.values)};
+  });
+  return results;
+}
+
+std::vector<Classification> label_rows(const Model& model, const Tensor& logits, const ClassifyOptions& options) {
+  const Labeller labeller = make_labeller(model, options, options.top_k.value_or(0));
+  std::vector<Classification> results(logits.rows());
+  model.context().pool().for_each(logits.rows(), [&](int64_t row) {
+    const std::span<const float> own = logits.span<float>().subspan(row * logits.width(), logits.width());
+    results[row] = {{}, labeller.best(own), {own.begin(), own.end()}};
   });
   return results;
 }

@@ -5,6 +5,7 @@
 #include "weft/runtime/spelling.h"
 #include "weft/tasks/loaded_model.h"
 #include "weft/tasks/model.h"
+#include "weft/tasks/nodes/classify_nodes.h"
 #include "weft/tasks/replicas.h"
 
 namespace weft {
@@ -192,6 +193,7 @@ PlanSummary Model::summarize(int64_t sequences, int64_t length) const {
   const std::shared_lock version(loaded()->weights_mutex);
   require(sequences > 0 && length > 0 && length <= INT32_MAX / sequences, "cannot plan {} sequences of {} tokens",
           sequences, length);
+  if (facts().graph) return summarize_nodes(*loaded(), sequences, length);
   return loaded()
       ->batcher(default_output(facts()))
       .pass()

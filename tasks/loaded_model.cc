@@ -85,6 +85,7 @@ void LoadedModel::adapt(const Network& adapted) {
   const std::lock_guard lock(context_);
   batchers_.clear();
   generator_.reset();
+  layerwise_.reset();
   Weights& weights = executor_->weights();
   for (const Weights all = adapted.weights(); const auto& [path, values] : all.values())
     if (!weights.values().contains(path)) weights.add(path, values);
@@ -121,6 +122,11 @@ Generator& LoadedModel::generator() {
   return generator_.get([&] {
     return Generator({members_, executor_, dtype_, find_tokenizer(), source().generation_defaults()});
   });
+}
+
+LayerwisePass& LoadedModel::layerwise() {
+  require(members_.size() == 1, "{}: an ensemble can only generate and score", name_);
+  return layerwise_.get([&] { return LayerwisePass(network(), dtype_, executor_); });
 }
 
 Batcher& LoadedModel::batcher(std::string_view key, const ForwardPass::Readout& readout, Padding padding) {

@@ -11,6 +11,7 @@
 #include "weft/tasks/batcher.h"
 #include "weft/tasks/generation/generator.h"
 #include "weft/tasks/lazy.h"
+#include "weft/tasks/nodes/layerwise.h"
 #include "weft/tasks/source.h"
 #include "weft/tasks/weights_mutex.h"
 
@@ -41,6 +42,7 @@ class LoadedModel {
   /// What the checkpoint's classifier applies to its logits.
   ScoreFunction score_function();
   Generator& generator();
+  LayerwisePass& layerwise();
 
   /// The queue of the pass that `key` names. `readout` is used if that pass is new.
   Batcher& batcher(std::string_view key, const ForwardPass::Readout& readout, Padding padding = Padding::none);
@@ -69,6 +71,7 @@ class LoadedModel {
   Lazy<ImageProcessor> image_processor_;
   Lazy<ScoreFunction> score_function_;
   Lazy<Generator> generator_;
+  Lazy<LayerwisePass> layerwise_;
   std::mutex batchers_mutex_;
   std::map<std::pair<std::string, Padding>, Lazy<Batcher>> batchers_;
 };

@@ -1,4 +1,7 @@
 // `weft embed`, `weft classify` and `weft rerank`.
+#include "weft/formats/npy.h"
+#include "weft/tasks/nodes/classify_nodes.h"
+#include "weft/tools/console.h"
 #include "weft/tools/record_command.h"
 
 namespace weft::tools {
@@ -68,10 +71,11 @@ class Embed : public EncoderCommand {
 class Classify : public EncoderCommand {
  public:
   Classify()
-      : EncoderCommand("classify", "Prints the labels of texts, pairs, tokens or images",
+      : EncoderCommand("classify", "Prints the labels of texts, pairs, tokens, images or nodes",
                        "  weft classify distilbert/distilbert-base-uncased-finetuned-sst-2-english \"A fine film\"\n"
                        "  weft classify dslim/bert-base-NER \"Ada lives in London\" --group-entities\n"
-                       "  weft classify google/vit-base-patch16-224 cat.jpg --top-k 5 --json") {
+                       "  weft classify google/vit-base-patch16-224 cat.jpg --top-k 5 --json\n"
+                       "  weft classify my-gat --graph edges.csv --features features.npy") {
     add_model();
     add_inputs("Texts, or image files");
     add_text_pair();
@@ -81,7 +85,27 @@ class Classify : public EncoderCommand {
     add("--group-entities", options_.group_entities, "Joins tokens into entities by their B- and I- labels");
     add("--truncate", options_.truncate, "Cuts a long text whose tokens are labelled, in place of refusing it");
     add_max_length(options_.max_length);
+    group("Graph");
+    add_file("--graph", graph_, "Labels every node of these edges, a line each: .npy, .npz or CSV");
+    add_file("--features", features_, "A row for each node; by default in the graph's .npz");
+    add("--undirected", undirected_, "Each edge goes both ways");
+    add_count("--batch-nodes", batch_nodes_, "How many nodes go through a layer together");
     add_model_options();
+  }
+
+  int run() override {
+    if (graph_.empty()) {
+      require_usage(features_.empty() && !undirected_ && !batch_nodes_,
+                    "--features, --undirected and --batch-nodes need --graph");
+      return EncoderCommand::run();
+    }
+    require_usage(!has_inputs(), "give a --graph or other inputs, not both");
+    require_usage(!features_.empty() || may_hold_several_arrays(graph_), "--graph needs --features");
+    open();
+    const Tensor features = read_node_features(features_.empty() ? graph_ : features_);
+    print_nodes(model().classify_nodes(read_graph(graph_, features.shape[0], undirected_), features,
+                                       {ScoreFunction::none, batch_nodes_}));
+    return 0;
   }
 
  private:
@@ -126,8 +150,24 @@ class Classify : public EncoderCommand {
         [&](size_t i, JsonLine& json) { fill(results[i], inputs[i].text, json); });
   }
 
+  void print_nodes(const Tensor& logits) const {
+    constexpr int64_t nodes_at_once = 8192;
+    for (int64_t begin = 0; begin < logits.rows(); begin += nodes_at_once) {
+      const int64_t end = std::min(begin + nodes_at_once, logits.rows());
+      const auto results = label_rows(model(), logits.slice(0, begin, end), options_);
+      const std::vector<Answer> answers = format(
+          model().context().pool(), results, [&](size_t i) { return plain(results[i], ""); },
+          [&](size_t i, JsonLine& json) { fill(results[i], "", json.add("node", begin + static_cast<int64_t>(i))); });
+      std::string lines;
+      for (const Answer& answer : answers) lines += answer.line + '\n';
+      print(lines);
+    }
+  }
+
   ClassifyOptions options_;
-  bool logits_ = false;
+  bool logits_ = false, undirected_ = false;
+  std::filesystem::path graph_, features_;
+  int64_t batch_nodes_ = 0;
 };
 
 class Rerank : public EncoderCommand {

@@ -25,11 +25,11 @@ const std::string& scalar(const YAML::Node& node) {
   return node.Scalar();
 }
 
-// A list of token ids is written with commas, as on the command line.
+// A list of numbers is written with commas, as on the command line.
 std::string single_value(const Option& option, const YAML::Node& node) {
   if (bool flag = false; option.kind == Option::Kind::flag && YAML::convert<bool>::decode(node, flag))
     return fmt::to_string(flag);
-  if (!node.IsSequence() || option.value_name != Value<std::vector<int32_t>>::name()) return scalar(node);
+  if (!node.IsSequence() || !option.value_name.ends_with(",...")) return scalar(node);
   std::vector<std::string> ids;
   for (const YAML::Node& id : node) ids.push_back(scalar(id));
   return fmt::to_string(fmt::join(ids, ","));

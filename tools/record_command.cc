@@ -47,7 +47,7 @@ void RecordCommand::add_text_pair() {
 void RecordCommand::add_target(std::string help) { add("--target", target_, std::move(help)); }
 
 int RecordCommand::run() {
-  require_usage(!texts_.empty() || !input_.empty(), "there is no input: give it as arguments, or with --input");
+  require_usage(has_inputs(), "there is no input: give it as arguments, or with --input");
   require_usage(texts_.empty() || input_.empty(), "give the input as arguments or with --input, not both");
   if (input_.empty()) {
     std::vector<Record> records;

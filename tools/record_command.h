@@ -21,7 +21,7 @@ struct Answer {
 /// `error` in JSON, and the rest go on.
 class RecordCommand : public ModelCommand {
  public:
-  int run() final;
+  int run() override;
 
  protected:
   using ModelCommand::ModelCommand;
@@ -36,6 +36,7 @@ class RecordCommand : public ModelCommand {
   /// One answer for each record. It may take their contents.
   virtual std::vector<Answer> answer(std::span<Record> records) = 0;
 
+  bool has_inputs() const { return !texts_.empty() || !input_.empty(); }
   /// Whether the inputs are one argument, whose answer may then take several lines.
   bool has_one_argument() const { return texts_.size() == 1; }
 

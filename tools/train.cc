@@ -17,6 +17,7 @@ class Training : public ModelCommand {
     add("--json", json_, "Print one JSON object for each logged step");
     add_subject();
     add_data();
+    add_graph();
     add_batches();
     add_optimizer();
     add_output();
@@ -74,6 +75,13 @@ class Training : public ModelCommand {
         std::move(names), [&target]() -> T& { return target; }, least, most, std::move(help));
   }
 
+  void add_counts(std::string names, std::vector<int>& target, std::string help) {
+    add(std::move(names), "N,...", std::move(help), [&target](std::string_view text) {
+      target.clear();
+      Value<std::vector<int>>::read(text, target);
+    });
+  }
+
   LoraOptions& lora() { return job_.training.lora ? *job_.training.lora : job_.training.lora.emplace(); }
 
   void add_subject() {
@@ -81,7 +89,8 @@ class Training : public ModelCommand {
     add("--model", "MODEL", "A checkpoint, or a YAML definition to start from scratch",
         [this](std::string_view text) { job_.model = locate(std::string(text)); });
     add("--task", "TASK",
-        "causal-lm, masked-lm, seq2seq, classification, token-classification, image-classification or embedding",
+        "causal-lm, masked-lm, seq2seq, classification, token-classification, image-classification, embedding or "
+        "node-classification",
         [this](std::string_view text) { job_.training.task = parse_task(text); });
     add("--tokenizer", "bytes|MODEL", "From scratch: whose tokenizer; by default bytes",
         [this](std::string_view text) { job_.tokenizer = locate(std::string(text)); });
@@ -138,6 +147,17 @@ class Training : public ModelCommand {
     add_number("--mlm-probability", job_.collating.mlm_probability,
                "The share that masked-lm predicts; by default 0.15", 0, 1);
     add("--skip-bad-records", job_.skip_bad_records, "Count a bad record, in place of failing");
+  }
+
+  void add_graph() {
+    group("Graph, for node-classification");
+    add_file("--graph", job_.graph, "Its edges, as .npy, .npz or CSV");
+    add_file("--features", job_.features, "A row for each node; by default in the graph's .npz");
+    add_file("--node-labels", job_.node_labels, "For splits that are arrays; by default in the features' .npz");
+    add("--undirected", job_.undirected, "Each edge goes both ways");
+    add_counts("--fanouts", job_.fanouts, "Neighbours to sample in each layer, from the first; -1 or by default all");
+    add_counts("--eval-fanouts", job_.eval_fanouts, "By default as in training");
+    add("--pin-features", job_.pin_features, "Keep them on the host, where the GPU reads them; by default if large");
   }
 
   void add_batches() {

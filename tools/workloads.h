@@ -49,5 +49,8 @@ std::vector<Workload> workloads();
 
 /// One pre-norm encoder block of ViT-H's size.
 Measurement measure_block(const ModelOptions& options, double seconds);
+/// A graph attention network over all nodes of a graph of Reddit's size, and one step of training on a sample of it.
+Measurement measure_gat(const ModelOptions& options, double seconds);
+Measurement measure_gat_training(const ModelOptions& options, double seconds);
 
 }  // namespace weft::tools

@@ -12,7 +12,8 @@ namespace weft {
 const std::vector<LayerType>& layer_types() {
   static const std::vector<LayerType> types = [] {
     std::vector<LayerType> all;
-    for (const auto family : {flow_layers, row_layers, embedding_layers, image_layers, attention_layers, rotary_layers})
+    for (const auto family :
+         {flow_layers, row_layers, embedding_layers, image_layers, attention_layers, rotary_layers, node_layers})
       std::ranges::move(family(), std::back_inserter(all));
     return all;
   }();

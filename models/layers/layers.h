@@ -81,5 +81,6 @@ std::vector<LayerType> embedding_layers();
 std::vector<LayerType> image_layers();
 std::vector<LayerType> attention_layers();
 std::vector<LayerType> rotary_layers();
+std::vector<LayerType> node_layers();
 
 }  // namespace weft

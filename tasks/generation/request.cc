@@ -4,17 +4,10 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include "weft/runtime/split_mix.h"
 
 namespace weft::generation {
 namespace {
-
-/// One round of SplitMix64 over `state` and `value`.
-uint64_t mix(uint64_t state, uint64_t value) {
-  state += (value + 1) * 0x9e3779b97f4a7c15;
-  state = (state ^ state >> 30) * 0xbf58476d1ce4e5b9;
-  state = (state ^ state >> 27) * 0x94d049bb133111eb;
-  return state ^ state >> 31;
-}
 
 template <class Visit>
 void each_ban(const Settings& settings, const Visit& visit) {
@@ -30,11 +23,11 @@ Request::Request(std::shared_ptr<const Settings> settings, Opening opening, uint
       settings_(std::move(settings)),
       opening_(std::move(opening)),
       shortest_(settings_->shortest.new_tokens(std::ssize(opening_.prompt), 0)),
-      key_(mix(mix(0, seed), sample)),
+      key_(split_mix(split_mix(0, seed), sample)),
       lists_(beams() + std::ssize(settings_->ends)) {
   // With the prompt in the key, one seed over a data set does not favour the same tokens in every text.
   for (const auto* ids : {&opening_.source, &opening_.prompt})
-    for (const int32_t id : *ids) key_ = mix(key_, id);
+    for (const int32_t id : *ids) key_ = split_mix(key_, id);
   each_ban(*settings_, [&](std::span<const int32_t> sequence) { lists_ += 2 + std::ssize(sequence); });
 }
 
@@ -103,7 +96,7 @@ SearchRequest Request::step(int32_t base, int index, int first_row) const {
   force(index, step.rules);
   if (index == 0) step.sibling_penalty = 0;
 
-  const uint64_t key = mix(key_, index), closed = hypotheses.closed_groups();
+  const uint64_t key = split_mix(key_, index), closed = hypotheses.closed_groups();
   for (int half = 0; half < 2; ++half)
     step.sampling.key[half] = key >> 32 * half, step.closed_groups[half] = closed >> 32 * half;
   return step;

@@ -47,6 +47,7 @@ Batch join(std::span<const Batch> parts) {
   const bool has_pixels = !parts.front().pixels.shape.empty();
   for (const Batch& part : parts) {
     require(part.tensors.empty(), "batches of named tensors cannot be joined");
+    require(!part.subgraph, "subgraphs cannot be joined; sample the nodes of both together");
     require(part.pixels.shape.empty() != has_pixels, "a batch holds either texts or images");
     require(part.group == joined.group, "an example of {} texts cannot join one of {}: all need equally many negatives",
             part.group, joined.group);

@@ -67,7 +67,7 @@ class Collator::Rules {
       case Task::seq2seq: return translation(example);
       case Task::token_classification: return tagged(example);
       case Task::embedding: return group(example);
-      case Task::node_classification: fail("nodes are batched by a NeighborSampler, not by a Collator");
+      case Task::node_classification: return labelled_node(example);
       case Task::classification:
       case Task::image_classification: break;
     }
@@ -83,7 +83,8 @@ class Collator::Rules {
       require(given || !needed, "{} needs an example's {}", task_, field);
       require(!given || needed || allowed, "{} has no use for an example's {}", task_, field);
     };
-    const bool classifies = task_ == Task::classification || task_ == Task::image_classification;
+    const bool classifies =
+        task_ == Task::classification || task_ == Task::image_classification || task_ == Task::node_classification;
     const bool regresses = classifies && facts_.labels.size() == 1, tags = task_ == Task::token_classification;
     expect("target", example.target.has_value(), task_ == Task::seq2seq || task_ == Task::embedding,
            task_ == Task::causal_lm);
@@ -93,6 +94,13 @@ class Collator::Rules {
     expect("words", !example.words.empty(), tags && !example.input.ids);
     expect("labels", !example.labels.empty(), tags);
     require(example.words.empty() || is_empty(example.input), "an example has words or an input, not both");
+  }
+
+  /// A NeighborSampler makes the `subgraph` of the ids, once the batch is whole.
+  static Batch labelled_node(const TrainingExample& example) {
+    const std::vector<int32_t> ids = example.input.ids.value_or(std::vector<int32_t>());
+    require(ids.size() == 1, "an example of node-classification has one id: its node");
+    return {.ids = ids, .lengths = {1}, .labels = {example.label.value_or(ignored_label)}};
   }
 
   void find_special_ids() {

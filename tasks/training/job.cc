@@ -7,6 +7,7 @@
 #include "weft/runtime/require.h"
 #include "weft/tasks/training/input_watch.h"
 #include "weft/tasks/training/job_folder.h"
+#include "weft/tasks/training/job_graph.h"
 #include "weft/tasks/training/job_ranks.h"
 
 namespace weft {
@@ -21,6 +22,7 @@ void require_valid(const TrainingJob& job) {
   require(job.training.task, "task is not set");
   require(!job.train_data.path.empty(), "train_data is not set");
   require(!job.output_dir.empty(), "output_dir is not set");
+  require_graph_keys(job);
   require(!job.resume || !job.overwrite, "a job can resume or overwrite, not both");
   require(job.eval_data.path.empty() || job.validation_split_percentage == 0,
           "set eval_data or validation_split_percentage, not both");
@@ -162,8 +164,10 @@ class Run {
     const double seconds = std::chrono::duration<double>(Clock::now() - started_).count();
     work_ += work;
     ++timed_steps_;
-    observer_.on_step({step(), steps(), state_.last.loss, inputs_.model.facts().image ? "images" : "tokens",
-                       work_ / seconds, seconds / timed_steps_ * (steps() - step())});
+    const Facts& facts = inputs_.model.facts();
+    const std::string_view unit = facts.image ? "images" : facts.graph ? "nodes" : "tokens";
+    observer_.on_step(
+        {step(), steps(), state_.last.loss, unit, work_ / seconds, seconds / timed_steps_ * (steps() - step())});
     if (std::exchange(is_warm_, true)) return;
     // The first step also plans and loads, which says nothing about the others.
     started_ = Clock::now();

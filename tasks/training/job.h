@@ -26,6 +26,12 @@ struct TrainingJob {
   int token_bytes = 0;  ///< Of each id in a token file with no header.
   bool skip_bad_records = false;
 
+  // For node classification, where the data are the labelled nodes: see docs/graphs.md.
+  std::filesystem::path graph, features, node_labels;
+  bool undirected = false;
+  std::vector<int> fanouts, eval_fanouts;
+  std::optional<bool> pin_features;  ///< By default, if they would take over a quarter of the GPU's free memory.
+
   int64_t batch_size = 0, batch_tokens = 0, eval_batch_size = 0, max_eval_samples = 0;
   int64_t gradient_accumulation_steps = 1;
   bool shuffle = true, dataloader_drop_last = false;
@@ -55,7 +61,7 @@ struct StepLog {
 struct JobProgress {
   int64_t step = 0, steps = 0;
   float loss = 0;
-  std::string_view unit = "tokens";  ///< Or "images".
+  std::string_view unit = "tokens";  ///< Or "images", or "nodes".
   double per_second = 0, seconds_left = 0;
 };
 

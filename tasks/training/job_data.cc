@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include "weft/runtime/require.h"
+#include "weft/runtime/split_mix.h"
 
 namespace weft {
 namespace {
@@ -30,20 +31,13 @@ uint32_t checksum_of(const Batch& batch) {
 
 /// The Trainer would refuse it too, but only at its step, and without its place.
 std::string unknown_id(const Batch& batch, const Facts& facts) {
+  if (facts.graph) return "";
   const auto& target = batch.target_ids.empty() ? batch.target_ids : batch.labels;
   for (const auto& [ids, size] :
        {std::pair{&batch.ids, facts.vocabulary_size}, {&target, facts.target_vocabulary_size}})
     for (const int32_t id : *ids)
       if (id < 0 || id >= size) return fmt::format("the id {} is not among the model's {}", id, size);
   return "";
-}
-
-/// SplitMix64's step, so that neighbouring numbers give unrelated seeds.
-uint64_t mix(uint64_t seed, uint64_t number) {
-  uint64_t x = seed + (number + 1) * 0x9e3779b97f4a7c15;
-  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
-  x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
-  return x ^ (x >> 31);
 }
 
 }  // namespace
@@ -109,7 +103,7 @@ std::optional<Batch> DataSet::collate(int64_t index, uint64_t seed) const {
   const std::optional<TrainingExample> example = examples_->at(index);
   if (!example) return std::nullopt;
   try {
-    return collator_(*example, mix(seed, index));
+    return collator_(*example, split_mix(seed, index));
   } catch (const Error&) {
     return within(examples_->place(index), []() -> Batch { throw; });  // Finding the place costs a read.
   }
@@ -130,10 +124,12 @@ DataSet DataSet::take(int64_t count, bool from_end) {
   return taken;
 }
 
-Batch DataSet::batch(std::span<const int64_t> members, uint64_t seed, ThreadPool& pool) const {
+Batch DataSet::batch(std::span<const int64_t> members, uint64_t seed, ThreadPool& pool, uint64_t turn) const {
   std::vector<Batch> parts(members.size());
   pool.for_each(std::ssize(parts), [&](int64_t i) { parts[i] = collate(indices_[members[i]], seed).value(); });
-  return join(parts);
+  Batch batch = join(parts);
+  examples_->complete(batch, split_mix(seed, turn));
+  return batch;
 }
 
 PreparedStep Prefetcher::next() {
@@ -144,7 +140,7 @@ PreparedStep Prefetcher::next() {
     ahead_.push_back(std::async(std::launch::async, [this, step = std::move(step)] {
       PreparedStep prepared{.after = step.after};
       for (const auto& members : step.batches)
-        prepared.batches.push_back(data_.batch(members, mix(seed_, step.epoch), pool_));
+        prepared.batches.push_back(data_.batch(members, split_mix(seed_, step.epoch), pool_, step.after.taken));
       return prepared;
     }));
   }

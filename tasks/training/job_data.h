@@ -25,8 +25,8 @@ class DataSet {
   /// Moves `count` examples to a new set: the last ones, or ones that are spread evenly.
   DataSet take(int64_t count, bool from_end);
 
-  /// `seed` and an example's place decide what masked-lm hides of it.
-  Batch batch(std::span<const int64_t> members, uint64_t seed, ThreadPool& pool) const;
+  /// `seed` and an example's place decide what masked-lm hides of it; `seed` and `turn`, which neighbours a node reads.
+  Batch batch(std::span<const int64_t> members, uint64_t seed, ThreadPool& pool, uint64_t turn = 0) const;
 
  private:
   std::optional<Batch> collate(int64_t index, uint64_t seed) const;

@@ -17,6 +17,8 @@ class Examples {
   virtual std::optional<TrainingExample> at(int64_t index) const = 0;
   /// "FILE:LINE" or the like, for messages. Empty for an image in a folder, whose errors name it.
   virtual std::string place(int64_t index) const = 0;
+  /// Adds what only a whole batch has. `seed` is its step's.
+  virtual void complete(Batch& /*batch*/, uint64_t /*seed*/) const {}
 };
 
 /// Whether `source` is one run of tokens, and not records.

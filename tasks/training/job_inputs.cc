@@ -6,9 +6,11 @@
 #include <set>
 
 #include "weft/formats/mapped_file.h"
+#include "weft/formats/npy.h"
 #include "weft/formats/token_stream.h"
 #include "weft/runtime/require.h"
 #include "weft/tasks/loaded_model.h"
+#include "weft/tasks/training/job_graph.h"
 
 namespace weft {
 namespace {
@@ -20,6 +22,7 @@ constexpr int64_t default_block_size = 1024;
 std::optional<Head> classifier_for(Task task) {
   if (task == Task::classification) return Head::sequence_classifier;
   if (task == Task::token_classification) return Head::token_classifier;
+  if (task == Task::node_classification) return Head::node_classifier;
   return task == Task::image_classification ? std::optional(Head::image_classifier) : std::nullopt;
 }
 
@@ -60,6 +63,16 @@ std::vector<std::string> choose_labels(const TrainingJob& job, const RecordExamp
   return found;
 }
 
+/// The same for labels that are the numbers below `classes`.
+std::vector<std::string> choose_labels(const TrainingJob& job, int64_t classes) {
+  require(job.labels.empty() || std::ssize(job.labels) >= classes, "labels: lists {}, but the data have {} classes",
+          job.labels.size(), classes);
+  if (!job.labels.empty() || std::ssize(checkpoint_labels(job)) == classes) return job.labels;
+  std::vector<std::string> numbers;
+  for (int64_t label = 0; label < classes; ++label) numbers.push_back(std::to_string(label));
+  return numbers;
+}
+
 std::string listed(const std::vector<std::string>& labels) {
   const size_t shown = std::min<size_t>(labels.size(), 12);
   return fmt::format("{}{}", fmt::join(labels.begin(), labels.begin() + shown, ", "),
@@ -67,12 +80,15 @@ std::string listed(const std::vector<std::string>& labels) {
 }
 
 DataSet check_data(const TrainingJob& job, const DataSource& source, std::unique_ptr<RecordExamples> records,
-                   const Model& model, ThreadPool& pool, const JobObserver& observer) {
+                   const std::optional<JobGraph>& graph, const Model& model, ThreadPool& pool,
+                   const JobObserver& observer) {
   CollatorOptions collating = job.collating;
   std::shared_ptr<const Examples> examples;
-  if (records) {
+  if (records) records->use_labels(model.facts().labels);
+  if (graph) {
+    examples = graph->examples(source, std::move(records), model);
+  } else if (records) {
     if (!collating.max_length) collating.max_length = job.block_size;
-    records->use_labels(model.facts().labels);
     examples = std::move(records);
   } else {
     const std::optional<int64_t> positions = model.facts().max_positions;
@@ -104,8 +120,10 @@ uint32_t checksum_of_model(const TrainingJob& job, const Model& model) {
 }  // namespace
 
 JobInputs open_inputs(const TrainingJob& job, ThreadPool& pool, const JobObserver& observer) {
+  std::optional<JobGraph> graph;
+  if (job.training.task == Task::node_classification) graph.emplace(job, observer);
   const auto read_records = [&](const DataSource& source) -> std::unique_ptr<RecordExamples> {
-    if (source.path.empty()) return nullptr;
+    if (source.path.empty() || (graph && is_array_file(source.path))) return nullptr;
     require_usable(job, source);
     return is_stream(job, source) ? nullptr : std::make_unique<RecordExamples>(job, source, observer);
   };
@@ -117,19 +135,23 @@ JobInputs open_inputs(const TrainingJob& job, ThreadPool& pool, const JobObserve
   require(classifies || job.labels.empty(), "labels: {} has none", start.task);
   require(!job.regression || start.task == Task::classification,
           "problem_type: regression needs the task classification");
-  if (classifies) start.labels = choose_labels(job, *training);
+  if (classifies)
+    start.labels = training ? choose_labels(job, *training) : choose_labels(job, graph ? graph->classes() : 0);
+  if (graph) start.node_features = graph->feature_count();
   const Model model = starting_model(job.model, start, job.model_options);
   require(!job.merge_adapters || job.training.lora || !model.loaded()->network().adapters().layers.empty(),
           "merge_adapters needs lora, or a model that has adapters");
   if (const auto& labels = model.facts().labels; classifies && !job.regression)
     job.model_options.log(LogLevel::info, fmt::format("{} labels: {}", labels.size(), listed(labels)));
 
-  JobInputs inputs{model, check_data(job, job.train_data, std::move(training), model, pool, observer)};
+  if (graph) graph->place_features(model);
+  JobInputs inputs{model, check_data(job, job.train_data, std::move(training), graph, model, pool, observer)};
+  if (graph) inputs.of_graph = graph->recipe();
   require(
       job.batch_size != 1 || inputs.training.batch(std::array{int64_t{0}}, 0, pool).group != 2,
       "with a batch_size of 1 and no `negative`, an anchor has only its positive to choose, and nothing is learned");
   if (!job.eval_data.path.empty()) {
-    inputs.evaluation = check_data(job, job.eval_data, std::move(evaluation), model, pool, observer);
+    inputs.evaluation = check_data(job, job.eval_data, std::move(evaluation), graph, model, pool, observer);
   } else if (job.validation_split_percentage > 0) {
     const int64_t all = inputs.training.size(), count = std::ceil(all * job.validation_split_percentage / 100);
     require(count < all, "validation_split_percentage leaves none of the {} examples to learn from", all);
@@ -142,7 +164,7 @@ JobInputs open_inputs(const TrainingJob& job, ThreadPool& pool, const JobObserve
 
 Recipe recipe_of(const TrainingJob& job, const TrainOptions& options, const OrderOptions& order,
                  const JobInputs& inputs) {
-  Recipe recipe;
+  Recipe recipe = inputs.of_graph;
   const auto note = [&](const std::string& key, auto value) { recipe[key] = fmt::format("{}", std::move(value)); };
   note("task", options.task.value());
   note("model", fmt::format("{:08x}", checksum_of_model(job, inputs.model)));

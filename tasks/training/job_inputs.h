@@ -5,17 +5,18 @@
 
 namespace weft {
 
+/// All that decides a job's numbers, by the key that sets it. A resume must find it unchanged.
+using Recipe = std::map<std::string, std::string>;
+
 struct JobInputs {
   Model model;
   DataSet training;
   std::optional<DataSet> evaluation;
+  Recipe of_graph;  ///< Empty without one.
 };
 
 /// `job` must outlive the result.
 JobInputs open_inputs(const TrainingJob& job, ThreadPool& pool, const JobObserver& observer);
-
-/// All that decides a job's numbers, by the key that sets it. A resume must find it unchanged.
-using Recipe = std::map<std::string, std::string>;
 
 /// `options` are those of the Trainer, whose first update is still to come.
 Recipe recipe_of(const TrainingJob& job, const TrainOptions& options, const OrderOptions& order,

@@ -29,7 +29,7 @@ std::vector<Field> fields_of(Task task) {
     case Task::token_classification:
       return {{"words", {"tokens", "words", "text"}}, ids, {"labels", {"labels", "ner_tags", "tags", "label"}, true}};
     case Task::image_classification: return {{"image"}, label};
-    case Task::node_classification: break;
+    case Task::node_classification: return {{"node", {"node", "node_id", "id"}}, label};
     case Task::embedding:
       return {{"text", {"text", "anchor", "query"}},
               ids,
@@ -192,7 +192,7 @@ std::optional<TrainingExample> RecordExamples::to_example(Record record) const {
 
   require(example.target || task != Task::seq2seq, "the record has no 'target'");
   require(example.target || task != Task::embedding, "the record has no 'text_pair', which is its positive");
-  if (task == Task::classification || task == Task::image_classification) {
+  if (task == Task::classification || task == Task::image_classification || task == Task::node_classification) {
     require(record.label, "the record has no 'label'; a text file cannot hold one");
     if (job_.regression) {
       example.score = number_in(*record.label);

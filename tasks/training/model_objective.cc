@@ -3,8 +3,10 @@
 #include <cmath>
 
 #include "weft/formats/json.h"
+#include "weft/models/node_inputs.h"
 #include "weft/ops/ops.h"
 #include "weft/tasks/embed.h"
+#include "weft/tasks/nodes/feeder.h"
 #include "weft/tasks/pass.h"
 #include "weft/tasks/training/objective.h"
 
@@ -28,10 +30,11 @@ Variable similarities(Variable vectors, int64_t group, float factor) {
 
 class ModelObjective : public Objective {
  public:
-  ModelObjective(const Network& network, const SentenceTransformer& modules, Task task, DType dtype,
-                 TrainOptions options)
+  ModelObjective(const Context& context, const Network& network, const SentenceTransformer& modules, Task task,
+                 DType dtype, TrainOptions options)
       : network_(network),
         facts_(network_.facts()),
+        subgraphs_(context, facts_),
         modules_(modules),
         task_(task),
         dtype_(dtype),
@@ -57,6 +60,7 @@ class ModelObjective : public Objective {
     Graph graph;
     const bool embeds = task_ == Task::embedding;
     NetworkInputs inputs = add_inputs(graph, facts_, embeds ? Dim(variant.sequences) : symbol("sequences"), dtype_);
+    inputs.nodes = &sampled_nodes();
     inputs.training = variant.training;
     inputs.dropout = options_.dropout;
     if (task_ == Task::masked_lm) inputs.head_rows = graph.input("rows", i32, {symbol("labels")});
@@ -77,8 +81,8 @@ class ModelObjective : public Objective {
 
   Variant check(const Batch& batch, bool needs_labels) const override {
     require(batch.tensors.empty(), "a model reads the batch's ids or pixels, and not its `tensors`");
-    validate(inputs_of(batch), facts_);
-    const int64_t sequences = extent_of(inputs_of(batch)).sequences;
+    facts_.graph ? subgraphs_.check(batch.subgraph.get()) : validate(inputs_of(batch), facts_);
+    const int64_t sequences = facts_.graph ? labelled_rows(batch) : extent_of(inputs_of(batch)).sequences;
     require(sequences > 0, "the batch is empty");
     require(task_ != Task::seq2seq || !batch.target_lengths.empty(), "the batch has no targets");
     require(regresses_ || batch.scores.empty(), "scores are for a classifier with one label");
@@ -96,7 +100,7 @@ class ModelObjective : public Objective {
   void feed(const Batch& batch, float weight, std::vector<Feed>& feeds) override {
     PackedBatch inputs = inputs_of(batch);
     if (facts_.shifted_source_start && batch.target_ids.empty()) shift_source(inputs);
-    add_feeds(inputs, facts_.type_count > 0, zeros_, feeds);
+    facts_.graph ? subgraphs_.feed(*batch.subgraph, feeds) : add_feeds(inputs, facts_.type_count > 0, zeros_, feeds);
 
     choose_labels(batch);
     weights_.resize(labels_.size());
@@ -129,6 +133,7 @@ class ModelObjective : public Objective {
   }
 
   int64_t labelled_rows(const Batch& batch) const {
+    if (facts_.graph) return batch.subgraph->layers.back().targets();
     const Extent extent = extent_of(inputs_of(batch));
     if (task_ == Task::classification || task_ == Task::image_classification) return extent.sequences;
     return task_ == Task::seq2seq ? extent.target_tokens : extent.tokens;
@@ -183,6 +188,7 @@ class ModelObjective : public Objective {
 
   const Network network_;
   const Facts& facts_;
+  SubgraphFeeder subgraphs_;
   SentenceTransformer modules_;
   Task task_;
   DType dtype_;
@@ -211,6 +217,8 @@ Head head_for(Task task) {
 }
 
 void require_fit(Task task, const Facts& facts) {
+  require(!facts.graph || task == Task::node_classification, "a graph network learns node-classification, not {}",
+          task);
   if (task == Task::embedding) return;
   require(facts.head == head_for(task), "{} needs a {} head, but the model's is {}; `starting_model` gives it one",
           task, head_for(task), facts.head);
@@ -220,9 +228,10 @@ void require_fit(Task task, const Facts& facts) {
   require(facts.labels.size() != 1 || task == Task::classification, "{} needs two or more labels", task);
 }
 
-std::unique_ptr<Objective> model_objective(const Network& network, const SentenceTransformer& modules, Task task,
-                                           DType dtype, const TrainOptions& options) {
-  return std::make_unique<ModelObjective>(network, modules, task, dtype, options);
+std::unique_ptr<Objective> model_objective(const Context& context, const Network& network,
+                                           const SentenceTransformer& modules, Task task, DType dtype,
+                                           const TrainOptions& options) {
+  return std::make_unique<ModelObjective>(context, network, modules, task, dtype, options);
 }
 
 }  // namespace weft

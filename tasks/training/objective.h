@@ -46,8 +46,9 @@ class Objective {
   virtual std::span<const int32_t> labels() const { return {}; }
 };
 
-std::unique_ptr<Objective> model_objective(const Network& network, const SentenceTransformer& modules, Task task,
-                                           DType dtype, const TrainOptions& options);
+std::unique_ptr<Objective> model_objective(const Context& context, const Network& network,
+                                           const SentenceTransformer& modules, Task task, DType dtype,
+                                           const TrainOptions& options);
 std::unique_ptr<Objective> graph_objective(const Graph& graph);
 
 /// The graph's output of that name.

@@ -54,6 +54,11 @@ Json generation_settings(const Network& network) {
 
 Network start_from_scratch(Source& source, const StartOptions& start, const ModelOptions& options,
                            NetworkOptions choices) {
+  if (start.task == Task::node_classification) {
+    require(start.tokenizer.empty(), "a graph network has no tokenizer");
+    if (start.node_features) choices.vocabulary = {{"in_channels", start.node_features}};
+    return source.network(f32, choices);
+  }
   if (start.task != Task::image_classification) {
     source.add_files(choose_tokenizer(start, options));
     choices.vocabulary = vocabulary_of(source.tokenizer().value());

@@ -13,6 +13,8 @@ struct StartOptions {
   std::vector<std::string> labels;
   /// Only from scratch: "bytes", which is the default, or any MODEL. It sets the vocabulary's size and special ids.
   std::string tokenizer;
+  /// Only from scratch, for a graph network: if not 0, the default of its config's `in_channels`.
+  int64_t node_features = 0;
 };
 
 /// Loads `name` with the head that the task needs. What the checkpoint lacks of that head is drawn from `options.seed`

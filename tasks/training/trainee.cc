@@ -21,16 +21,9 @@ using Candidates = std::multimap<std::string, std::string>;
 Task usual_task(const Facts& facts) {
   using enum Task;
   if (facts.head == Head::language_model) return facts.structure == Structure::decoder ? causal_lm : seq2seq;
-  for (const Task task : {masked_lm, classification, token_classification, image_classification})
+  for (const Task task : {masked_lm, classification, token_classification, image_classification, node_classification})
     if (facts.head == head_for(task)) return task;
   return embedding;
-}
-
-/// f16 would need loss scaling, and bf16 has the same speed.
-DType training_dtype(const LoadedModel& model) {
-  if (model.dtype() != f16) return model.dtype();
-  const Context& context = model.context();
-  return !context.device().is_cuda() || context.gpu().capability >= 80 ? bf16 : f32;
 }
 
 std::set<std::string> frozen_among(const Candidates& candidates, const std::vector<std::string>& patterns) {
@@ -124,6 +117,12 @@ std::shared_ptr<LoadedModel> claim(const std::shared_ptr<LoadedModel>& model) {
 
 }  // namespace
 
+DType training_dtype(const LoadedModel& model) {
+  if (model.dtype() != f16) return model.dtype();
+  const Context& context = model.context();
+  return !context.device().is_cuda() || context.gpu().capability >= 80 ? bf16 : f32;
+}
+
 Trainee::Trainee(const Model& handle, const TrainOptions& options)
     : model(claim(handle.loaded())),
       executor(model, &model->executor()),
@@ -137,8 +136,8 @@ Trainee::Trainee(const Model& handle, const TrainOptions& options)
           model->name());
   require_fit(*task, model->facts());
   const Network network = with_lora(model->network(), options);
-  objective =
-      model_objective(network, model->source().modules().value_or(SentenceTransformer()), *task, dtype, options);
+  objective = model_objective(model->context(), network, model->source().modules().value_or(SentenceTransformer()),
+                              *task, dtype, options);
   learner_options = choose_learning(candidates_of(network), network.weights(), options);
 
   // The model changes only now that the options have been accepted.

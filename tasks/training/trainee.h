@@ -7,6 +7,9 @@
 
 namespace weft {
 
+/// The model's own, but that f16 would need loss scaling, and bf16 has the same speed.
+DType training_dtype(const LoadedModel& model);
+
 struct Trainee {
   /// Gives the model the adapters that `options` ask for.
   Trainee(const Model& model, const TrainOptions& options);

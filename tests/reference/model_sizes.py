@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 import transformers
+from torch_geometric.nn import GAT
 
 MODEL_TYPES = ["bart", "bert", "distilbert", "fsmt", "gpt2", "llama", "marian", "qwen2", "roberta", "t5", "vit"]
 MODEL_TYPES += ["xlm-roberta"]
@@ -32,6 +33,8 @@ def main() -> None:
     configs = {model_type: transformers.AutoConfig.for_model(model_type) for model_type in MODEL_TYPES}
     configs |= {"transformer": paper_transformer(512, 8), "transformer-big": paper_transformer(1024, 16)}
     sizes = {model_type: body_size(config) for model_type, config in configs.items()}
+    # The body has all layers but the last.
+    sizes |= dict.fromkeys(["gat", "gat-dgl"], sum(tensor.numel() for tensor in GAT(602, 256, 2).parameters()))
     (Path(__file__).parent.parent / "data" / "model_sizes.json").write_text(json.dumps(sizes, indent=2) + "\n")
 
 

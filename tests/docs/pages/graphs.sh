@@ -1,0 +1,1 @@
+cp "$DATA/graphs/planted.npz" data.npz
