@@ -19,7 +19,8 @@ std::string plain_name(std::string_view written) {
 }
 
 bool is_input(std::string_view member) {
-  return member == "text" || member == "image" || member == "ids" || member == "words" || member == "node";
+  return member == "text" || member == "image" || member == "ids" || member == "words" || member == "node" ||
+         member == "features";
 }
 
 std::string label_text(const Json& value) {
@@ -37,6 +38,12 @@ Json as_list(const Json& value) {
     return within(R"(expected a list such as ["a", "b"])", [&] { return parse_json(written); });
   std::istringstream items(written);
   return std::vector<std::string>(std::istream_iterator<std::string>(items), {});
+}
+
+std::vector<std::vector<float>> as_rows(const Json& value) {
+  return within("expected rows such as [[1, 2], [3, 4]]", [&] {
+    return as<std::vector<std::vector<float>>>(value.is_string() ? parse_json(as<std::string>(value)) : value);
+  });
 }
 
 }  // namespace
@@ -126,8 +133,11 @@ void RecordFields::fill(Record& record, const Json& fields) const {
   read("negatives",
        [&](const Json& value) { record.negatives = as<Texts>(value.is_array() ? value : Json::array({value})); });
 
-  if (!record.text && !record.image && !record.ids && !find_field(fields, "words"))
-    fail("the record has no {}", inputs());
+  // Beside another input, a field of that name may well mean something else.
+  if (!record.text && !record.image && !record.ids && !find_field(fields, "words")) {
+    read("features", [&](const Json& value) { record.features = as_rows(value); });
+    require(!record.features.empty(), "the record has no {}", inputs());
+  }
   for (const RecordSchema::Field& field : schema_.fields)
     require(!field.required || find_field(fields, field.member), "the record has no '{}'{}", field.names[0],
             schema_.advice);

@@ -76,7 +76,7 @@ template <class R, class Visit>
 void for_members(R& record, Visit visit) {
   std::apply([&](auto&... members) { (visit(members), ...); },
              std::tie(record.line, record.text, record.text_pair, record.target, record.ids, record.error,
-                      record.target_ids, record.label, record.words, record.labels, record.negatives));
+                      record.target_ids, record.label, record.words, record.labels, record.negatives, record.features));
 }
 
 template <class T>

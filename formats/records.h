@@ -34,7 +34,7 @@ struct RecordSchema {
     bool required = false;
   };
 
-  std::vector<Field> fields = {{"text"}, {"text_pair"}, {"target"}, {"image"}, {"ids"}};
+  std::vector<Field> fields = {{"text"}, {"text_pair"}, {"target"}, {"image"}, {"ids"}, {"features"}};
   std::string advice;  ///< Ends the message about a field that is missing.
 };
 

@@ -40,7 +40,7 @@ Variable packed_attention(const AttentionCall& call) {
   if (call.kind == AttentionKind::cross)
     return cross_attention(call.queries, call.keys, call.values, call.sequences, call.key_sequences.spans,
                            call.options);
-  return attention(call.queries, call.keys, call.values, call.sequences, call.options);
+  return attention(call.queries, call.keys, call.values, call.sequences, call.options, call.method);
 }
 
 Assembly::Assembly(const Blueprint& blueprint, Survey found, const Tensors* weights, Graph& graph, DType dtype,
@@ -67,6 +67,7 @@ NetworkOutputs Assembly::run() {
     in_head_ = true;
     const Variable rows = inputs.head_rows ? select_rows(outputs.hidden, inputs.head_rows) : outputs.hidden;
     if (blueprint_.head.kind != Head::none) outputs.logits = run_stack(blueprint_.head.steps, stream, rows);
+    outputs.crf = crf;
     if (!weights_) describe(outputs);
     return outputs;
   } catch (const OutOfMemory&) {
@@ -147,6 +148,16 @@ Variable Assembly::pixels(const ImageSize& size) {
   return inputs.pixels;
 }
 
+Variable Assembly::features(int64_t count) {
+  require(!in_decoder && !in_head_, "features: they belong in the model's one stack, or in its encoder");
+  found.facts.feature_count = count;
+  if (!weights_ && !stream.features) stream.features = graph.input("features", f32, {stream.ids.shape()[0], count});
+  require(stream.features && stream.features.shape().rank() == 2 && stream.features.width() == count,
+          "features: the model reads rows of {} features, but was given {}", count,
+          stream.features ? to_string(stream.features.shape()) : "none");
+  return stream.features;
+}
+
 void Assembly::limit_positions(int64_t count) {
   std::optional<int64_t>& limit = in_decoder ? found.facts.max_target_positions : found.facts.max_positions;
   limit = std::min(count, limit.value_or(count));
@@ -171,6 +182,11 @@ void Assembly::describe(const NetworkOutputs& outputs) {
     facts.structure = Structure::decoder;
   require(!predicts_next || facts.structure != Structure::encoder,
           "a language model needs `causal: true` in all its attention");
+  require(!facts.feature_count || (!facts.vocabulary_size && !facts.image),
+          "a model that reads features can read no ids or pixels");
+  facts.has_crf = crf.has_value();
+  require(!crf || (facts.head == Head::token_classifier && crf->start.width() == outputs.logits.width()),
+          "crf: it belongs at the end of a token_classifier");
 
   if (facts.head == Head::none) return;
   require((facts.head == Head::node_classifier) == (facts.graph && facts.graph->layers > 0),

@@ -55,6 +55,8 @@ class Assembly {
   Variable constant(const std::string& recipe, DType type, const std::function<Tensor()>& make);
   /// The pixels, which must be of this size.
   Variable pixels(const ImageSize& size);
+  /// The rows of features, which must be this wide.
+  Variable features(int64_t count);
   /// Records that the current stream has only so many positions.
   void limit_positions(int64_t count);
   /// Calls the attention hook in a scope of its own.

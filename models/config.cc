@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "weft/formats/json.h"
+#include "weft/models/layers/attention_kind.h"
 #include "weft/runtime/spelling.h"
 
 namespace weft {
@@ -62,6 +63,7 @@ Json merge_config(const Definition& definition, const Json& stored,
 
   std::vector<std::string> known;
   for (const Yaml& entry : definition.config.entries()) known.push_back(entry.key);
+  std::ranges::transform(kind_arguments, std::back_inserter(known), config_key_for);
   for (const auto& [key, text] : overrides) {
     require(std::ranges::count(known, key), "the config of {} has no key '{}'{}", definition.model_type, key,
             suggestion(key, known));
@@ -91,6 +93,8 @@ Json resolve_variables(const Definition& definition, const Json& config) {
   Json variables = Json::object();
   for (const Yaml* section : {&definition.config, &definition.let})
     for (const Yaml& entry : section->entries()) variables[entry.key] = resolver.value(entry.key);
+  for (const std::string_view argument : kind_arguments)
+    variables[config_key_for(argument)] = resolver.value(config_key_for(argument));
   return variables;
 }
 

@@ -6,6 +6,7 @@
 #include "weft/formats/file.h"
 #include "weft/formats/json.h"
 #include "weft/models/assembler.h"
+#include "weft/models/layers/attention_kind.h"
 
 namespace weft {
 namespace {
@@ -26,7 +27,7 @@ std::optional<Definition> find_standard(const Definition& definition, const Json
   const Yaml& peer = definition.source["transformers"];
   if (!peer["class"] || !peer["model_type"] || !built_in_texts().contains(peer["model_type"].word())) return {};
   Definition standard = Definition::built_in(peer["model_type"].word());
-  if (maths_of(standard.source) != maths_of(definition.source)) return {};
+  if (maths_of(standard.source) != maths_of(definition.source) || switches_attention(config)) return {};
   for (const Yaml& item : peer["fixed"].items()) {
     const std::string& key = item.word();
     if (!standard.let[key] && config.value(key, Json()) != standard.config[key].evaluate({})) return {};

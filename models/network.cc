@@ -116,12 +116,21 @@ struct Network::Parts {
   /// Draws what `stored` lacks of the head, and the classifier if it was made for other labels.
   void complete_head(std::map<std::string, StoredTensor>& stored) {
     if (labels_changed && found.label_count) {
-      const std::string last = found.parameters.back().name, layer = last.substr(0, last.rfind('.') + 1);
+      const auto layer_of = [](const Parameter& parameter) {
+        return parameter.name.substr(0, parameter.name.rfind('.') + 1);
+      };
+      constexpr int crf_parameters = 3;  // They come behind the classifier's.
+      const std::array layers = {
+          layer_of(found.parameters.back()),
+          layer_of(
+              found.parameters
+                  .rbegin()[found.facts.has_crf && found.parameters.size() > crf_parameters ? crf_parameters : 0])};
       std::erase_if(stored, [&](const auto& entry) {
         const std::string& name = entry.first;
         const bool of_old_head =
             entry.second.outside_body && !std::ranges::count(found.parameters, name, &Parameter::name);
-        return of_old_head || (!layer.empty() && name.starts_with(layer));
+        const auto holds_it = [&](const std::string& layer) { return !layer.empty() && name.starts_with(layer); };
+        return of_old_head || std::ranges::any_of(layers, holds_it);
       });
     }
     std::vector<Parameter> missing;

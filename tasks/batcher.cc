@@ -91,12 +91,13 @@ void Batcher::complete(Example& example) const {
     example.target_ids.insert(example.target_ids.end(), ids.begin(), ids.end() - 1);
   }
   const int32_t length = std::ssize(ids), target_length = std::ssize(example.target_ids);
-  validate({.ids = ids,
+  validate({.ids = example.features.empty() ? ids : std::span<const int32_t>(),
             .lengths = {&length, 1},
             .type_ids = example.encoding.type_ids,
             .target_ids = example.target_ids,
             .target_lengths = {&target_length, target_length ? 1u : 0u},
-            .pixels = example.pixels},
+            .pixels = example.pixels,
+            .features = example.features},
            facts_);
   example.tokens = pass_.tokens(extent_of(example));
   example.truncated = example.encoding.truncated;
@@ -176,6 +177,7 @@ void Batcher::launch(Lock& lock, Flight& flight) {
 void Batcher::enqueue(Flight& flight) {
   for (auto* values : {&ids_, &type_ids_, &lengths_, &target_ids_, &target_lengths_, &skipped_, &padding_})
     values->clear();
+  features_.clear();
   const Context& context = pass_.context();
   const int64_t count = std::ssize(flight.tickets);
   PackedBatch batch;
@@ -194,10 +196,12 @@ void Batcher::enqueue(Flight& flight) {
       lengths_.push_back(std::ssize(example.encoding.ids));
       skipped_.push_back(example.skipped);
       padding_.push_back(example.padding);
+      features_.insert(features_.end(), example.features.begin(), example.features.end());
       append(target_ids_, example.target_ids);
       if (!example.target_ids.empty()) target_lengths_.push_back(std::ssize(example.target_ids));
     }
-    batch = {ids_, lengths_, type_ids_, target_ids_, target_lengths_};
+    if (facts_.feature_count) ids_.clear();
+    batch = {ids_, lengths_, type_ids_, target_ids_, target_lengths_, {}, features_};
   }
 
   const std::lock_guard lock(context);
@@ -228,7 +232,7 @@ void Batcher::collect(Lock& lock, Flight& flight) {
       ticket.alone = true;
       put_back(ticket);
     } else {
-      example.pixels = {};
+      example.pixels = {}, example.features = std::vector<float>();
       --*ticket.unfinished;
     }
   }

@@ -17,7 +17,7 @@ struct Example : Outcome {
   Encoding encoding;
   std::vector<int32_t> target_ids;
   Tensor pixels;                     ///< [1, channels, height, width], on the host. Dropped once it has run.
-  std::vector<float> features;       ///< [tokens, count], in place of ids.
+  std::vector<float> features;       ///< [tokens, count]. The ids then only count its rows.
   int32_t skipped = 0, padding = 0;  ///< Its Margins.
 
   std::vector<float> values;  ///< Its rows of the pass's output.

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "weft/ops/layout/layout.h"
 #include "weft/runtime/require.h"
 #include "weft/tasks/input_reader.h"
 #include "weft/tasks/model.h"
@@ -29,13 +30,22 @@ struct Labeller {
   const std::vector<std::string>& names;
   ScoreFunction function;
   size_t count;
+  bool has_crf;  ///< A token's row then holds its logits, its marginals, and its label on the best path.
+
+  size_t row_width() const { return has_crf ? 2 * names.size() + 1 : names.size(); }
 
   // Ranked by the logits, which a saturated sigmoid would tie.
-  std::vector<Label> best(std::span<const float> logits) const {
+  std::vector<Label> best(std::span<const float> row) const {
+    const std::span logits = row.first(names.size()),
+                    merits = has_crf ? row.subspan(names.size(), names.size()) : logits;
+    const int on_path = has_crf ? static_cast<int>(row.back()) : -1;
     std::vector<int> order(logits.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::partial_sort(order, order.begin() + count, {}, [&](int i) { return std::pair(-logits[i], i); });
-    const std::vector<float> scores = to_scores(logits, function);
+    std::ranges::partial_sort(order, order.begin() + count, {},
+                              [&](int i) { return std::tuple(i != on_path, -merits[i], i); });
+    const std::vector<float> scores = has_crf && function == ScoreFunction::softmax
+                                          ? std::vector(merits.begin(), merits.end())
+                                          : to_scores(logits, function);
     std::vector<Label> labels;
     for (const int i : std::span(order).first(count)) labels.push_back({names[i], scores[i]});
     return labels;
@@ -48,7 +58,7 @@ struct Labeller {
     std::vector<Label> labels;
     for (int token = 0; token < std::ssize(encoding.ids); ++token) {
       if (from_text && encoding.special[token]) continue;
-      for (Label& label : best(std::span(example.values).subspan(token * names.size(), names.size()))) {
+      for (Label& label : best(std::span(example.values).subspan(token * row_width(), row_width()))) {
         label.token = token;
         if (from_text) label.span = encoding.offsets[token];
         labels.push_back(std::move(label));
@@ -56,7 +66,21 @@ struct Labeller {
     }
     return labels;
   }
+
+  std::vector<float> logits_of(std::vector<float> values) const {
+    if (!has_crf) return values;
+    std::vector<float> logits;
+    for (auto row = values.begin(); row != values.end(); row += row_width())
+      logits.insert(logits.end(), row, row + names.size());
+    return logits;
+  }
 };
+
+Variable with_best_path(const NetworkOutputs& outputs, const Sequences&) {
+  const Variable logits = cast(outputs.logits, f32), path = crf_decode(logits, outputs.crf.value(), outputs.sequences);
+  return concat(
+      {logits, crf_marginals(logits, outputs.crf.value(), outputs.sequences), reshape(cast(path, f32), {-1, 1})}, 1);
+}
 
 // transformers' "simple" aggregation: a `B-` or a change of type starts an entity, whose score is its tokens' mean.
 std::vector<Label> group_entities(std::vector<Label> tokens) {
@@ -92,7 +116,7 @@ Labeller make_labeller(const Model& model, const ClassifyOptions& options, int t
   require(top_k >= 0, "top_k must not be negative");
   const std::vector<std::string>& names = model.facts().labels;
   return {names, options.function_to_apply ? *options.function_to_apply : model.loaded()->score_function(),
-          top_k ? std::min<size_t>(top_k, names.size()) : names.size()};
+          top_k ? std::min<size_t>(top_k, names.size()) : names.size(), model.facts().has_crf};
 }
 
 std::string why_no_classifier(const Facts& facts) {
@@ -126,7 +150,9 @@ std::vector<Classification> Model::classify(const Inputs& inputs, const Classify
     require(!by_token || !inputs[i].text_pair, "a token classifier labels one text, not a pair");
     reader.read(inputs[i], example);
   };
-  std::vector<Example> examples = loaded()->batcher(ModelOutput::logits).run(inputs.size(), prepare, options.cancel);
+  Batcher& batcher =
+      facts().has_crf ? loaded()->batcher("best path", with_best_path) : loaded()->batcher(ModelOutput::logits);
+  std::vector<Example> examples = batcher.run(inputs.size(), prepare, options.cancel);
 
   std::vector<Classification> results(examples.size());
   context().pool().for_each(std::ssize(examples), [&](int64_t i) {
@@ -134,7 +160,7 @@ std::vector<Classification> Model::classify(const Inputs& inputs, const Classify
     std::vector<Label> labels;
     if (example.error.empty()) labels = by_token ? labeller.best_by_token(example) : labeller.best(example.values);
     if (options.group_entities) labels = group_entities(std::move(labels));
-    results[i] = {example, std::move(labels), std::move(example.values)};
+    results[i] = {example, std::move(labels), labeller.logits_of(std::move(example.values))};
   });
   return results;
 }

@@ -19,6 +19,7 @@ void require_known_names(const Tensors& inputs, const Facts& facts) {
   std::vector<std::string> known{"input_ids", "attention_mask", "token_type_ids"};
   // transformers' GPT-2 would add them as words, where its encoders with no types pass over them.
   if (facts.structure == Structure::decoder && !facts.type_count) known.pop_back();
+  if (facts.feature_count) known.front() = "features";
   if (facts.image) known = {"pixel_values"};
   if (facts.structure == Structure::encoder_decoder)
     known.insert(known.end(), {"decoder_input_ids", "decoder_attention_mask"});
@@ -28,13 +29,22 @@ void require_known_names(const Tensors& inputs, const Facts& facts) {
   require(inputs.contains(known.front()), "the input '{}' is missing", known.front());
 }
 
-// Rows of ids, and how much of each the mask keeps.
+// Rows of ids or of features, and how much of each the mask keeps.
 class PaddedRows {
  public:
-  PaddedRows(const Tensors& inputs, const std::string& ids_name, const std::string& mask_name)
+  PaddedRows(const Tensors& inputs, const std::string& ids_name, const std::string& mask_name,
+             int64_t feature_count = 0)
       : inputs_(inputs), shape_(inputs.at(ids_name).shape) {
-    require(shape_.rank() == 2 && shape_[1] > 0, "{} has shape {}, but should be [batch, length]", ids_name, shape_);
-    ids_ = beside(ids_name);
+    if (feature_count) {
+      require(shape_.rank() == 3 && shape_[1] > 0 && shape_[2] == feature_count,
+              "{} has shape {}, but should be [batch, length, {}]", ids_name, shape_, feature_count);
+      features_ = inputs.at(ids_name).values<float>();
+      shape_.pop_back();
+      ids_.resize(shape_.elements());
+    } else {
+      require(shape_.rank() == 2 && shape_[1] > 0, "{} has shape {}, but should be [batch, length]", ids_name, shape_);
+      ids_ = beside(ids_name);
+    }
     starts_.assign(count(), 0);
     lengths_.assign(count(), columns());
     if (!inputs.contains(mask_name)) return;
@@ -55,6 +65,7 @@ class PaddedRows {
   int32_t start(int64_t row) const { return starts_[row]; }
   bool has_left_padding() const { return std::ranges::count(starts_, 0) != count(); }
   std::vector<int32_t> ids(int64_t row) const { return kept(ids_, row); }
+  std::vector<float> features(int64_t row) const { return kept(features_, row); }
 
   bool is_left_padded_with(int32_t id, int64_t row) const {
     return std::ranges::count(std::span(ids_).subspan(row * columns(), starts_[row]), id) == starts_[row];
@@ -67,10 +78,11 @@ class PaddedRows {
     return read<int32_t>(name);
   }
 
-  std::vector<int32_t> kept(const std::vector<int32_t>& values, int64_t row) const {
-    if (values.empty()) return {};
-    const auto begin = values.begin() + row * columns() + starts_[row];
-    return {begin, begin + lengths_[row]};
+  template <class T>
+  std::vector<T> kept(const std::vector<T>& values, int64_t row) const {
+    const int64_t width = std::ssize(values) / shape_.elements();
+    const auto begin = values.begin() + (row * columns() + starts_[row]) * width;
+    return {begin, begin + lengths_[row] * width};
   }
 
  private:
@@ -84,6 +96,7 @@ class PaddedRows {
   const Tensors& inputs_;
   Shape shape_;
   std::vector<int32_t> ids_;
+  std::vector<float> features_;
   std::vector<int32_t> starts_, lengths_;
 };
 
@@ -110,7 +123,7 @@ void check_left_padding(const Network& network, const PaddedRows& source) {
   require(source.columns() <= facts.max_positions.value_or(source.columns()),
           "with their padding, the rows have {} positions, but the model has {}", source.columns(),
           facts.max_positions.value_or(0));
-  if (const auto pad = optional_field<int32_t>(network.config(), "pad_token_id"))
+  if (const auto pad = optional_field<int32_t>(network.config(), "pad_token_id"); pad && !facts.feature_count)
     for (int64_t row = 0; row < source.count(); ++row)
       require(source.is_left_padded_with(*pad, row), "input_ids: row {} must be padded with the model's pad id, {}",
               row, *pad);
@@ -118,7 +131,8 @@ void check_left_padding(const Network& network, const PaddedRows& source) {
 
 Forwarded forward_tokens(LoadedModel& model, const Tensors& inputs) {
   const Facts& facts = model.facts();
-  const PaddedRows source(inputs, "input_ids", "attention_mask");
+  const PaddedRows source(inputs, facts.feature_count ? "features" : "input_ids", "attention_mask",
+                          facts.feature_count);
   const Padding padding = source.has_left_padding() ? Padding::left : Padding::none;
   if (padding == Padding::left) check_left_padding(model.network(), source);
   const std::vector<int32_t> type_ids = source.beside("token_type_ids");
@@ -134,6 +148,7 @@ Forwarded forward_tokens(LoadedModel& model, const Tensors& inputs) {
   }
   const auto prepare = [&](size_t row, Example& example) {
     example.encoding = {.ids = source.ids(row), .type_ids = source.kept(type_ids, row)};
+    example.features = source.features(row);
     example.padding = source.start(row);
     if (target) example.target_ids = target->ids(row);
   };

@@ -20,7 +20,18 @@ std::string lower_case(std::string_view text) {
   return {reinterpret_cast<const char*>(bytes), static_cast<size_t>(size)};
 }
 
-bool is_text(const Input& input) { return !input.ids && !input.image; }
+bool is_text(const Input& input) { return !input.ids && !input.image && input.features.empty(); }
+
+void read_features(const Input& input, int64_t count, Example& example) {
+  require(count > 0, "the model reads no features");
+  require(!input.features.empty(),
+          "the model reads `features`, rows of {} numbers that stand in place of any text, ids or image", count);
+  for (const std::vector<float>& row : input.features) {
+    require(std::ssize(row) == count, "a row has {} features, but the model reads {}", row.size(), count);
+    example.features.insert(example.features.end(), row.begin(), row.end());
+  }
+  example.encoding = {.ids = std::vector<int32_t>(input.features.size()), .type_ids = input.type_ids};
+}
 
 }  // namespace
 
@@ -41,6 +52,8 @@ InputReader::InputReader(LoadedModel& model, const Inputs& inputs, ReadingOption
 }
 
 void InputReader::read(const Input& input, Example& example) const {
+  if (const int64_t count = model_.facts().feature_count; count || !input.features.empty())
+    return read_features(input, count, example);
   const bool reads_images = model_.facts().image.has_value();
   require(input.image.has_value() == reads_images, "the model reads {}",
           reads_images ? "images, not text" : "text, not images");

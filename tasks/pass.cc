@@ -2,6 +2,8 @@
 #include "weft/tasks/pass.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "weft/ops/compile.h"
 #include "weft/ops/ops.h"
@@ -15,8 +17,9 @@ void require_below(std::span<const int32_t> values, int64_t count, std::string_v
   if (stray != values.end()) fail("{} {} is not among the model's, 0 to {}", what, *stray, count - 1);
 }
 
-void validate_stream(std::span<const int32_t> ids, std::span<const int32_t> lengths, int64_t vocabulary_size,
-                     std::optional<int64_t> max_positions, std::string_view what) {
+/// Returns their sum.
+int64_t validate_lengths(std::span<const int32_t> lengths, std::optional<int64_t> max_positions,
+                         std::string_view what) {
   int64_t total = 0;
   for (const int32_t length : lengths) {
     require(length > 0, "the {} has no tokens", what);
@@ -24,8 +27,23 @@ void validate_stream(std::span<const int32_t> ids, std::span<const int32_t> leng
       fail("the {} has {} tokens, but the model reads at most {}", what, length, *max_positions);
     total += length;
   }
+  return total;
+}
+
+void validate_stream(std::span<const int32_t> ids, std::span<const int32_t> lengths, int64_t vocabulary_size,
+                     std::optional<int64_t> max_positions, std::string_view what) {
+  const int64_t total = validate_lengths(lengths, max_positions, what);
   require(total == std::ssize(ids), "the {} lengths add up to {}, but there are {} ids", what, total, ids.size());
   require_below(ids, vocabulary_size, "token id");
+}
+
+void validate_features(const PackedBatch& batch, const Facts& facts) {
+  require(batch.ids.empty(), "the model reads features, not token ids");
+  const int64_t rows = validate_lengths(batch.lengths, facts.max_positions, "input");
+  require(std::ssize(batch.features) == rows * facts.feature_count, "there are {} values for {} rows of {} features",
+          batch.features.size(), rows, facts.feature_count);
+  require(std::ranges::all_of(batch.features, [](float value) { return std::isfinite(value); }),
+          "a feature is not finite");
 }
 
 void validate_pixels(const TensorView& pixels, const ImageSize& size) {
@@ -46,13 +64,18 @@ Stream add_stream(Graph& graph, const std::string& prefix, const Dim& sequences)
 void validate(const PackedBatch& batch, const Facts& facts) {
   if (facts.image) return validate_pixels(batch.pixels, *facts.image);
   require(batch.pixels.shape.empty(), "the model reads text, not images");
-  validate_stream(batch.ids, batch.lengths, facts.vocabulary_size, facts.max_positions, "input");
+  if (facts.feature_count) {
+    validate_features(batch, facts);
+  } else {
+    require(batch.features.empty(), "the model reads text, not features");
+    validate_stream(batch.ids, batch.lengths, facts.vocabulary_size, facts.max_positions, "input");
+  }
   if (!batch.type_ids.empty()) {
-    require(batch.type_ids.size() == batch.ids.size(), "there are {} type ids for {} tokens", batch.type_ids.size(),
-            batch.ids.size());
+    const int64_t tokens = extent_of(batch).tokens;
+    require(std::ssize(batch.type_ids) == tokens, "there are {} type ids for {} tokens", batch.type_ids.size(), tokens);
     if (facts.type_count) require_below(batch.type_ids, facts.type_count, "type id");
   }
-  if (facts.closing_id) {
+  if (facts.closing_id && !facts.feature_count) {
     int64_t end = 0;
     for (const int32_t length : batch.lengths) {
       end += length;
@@ -70,7 +93,8 @@ void validate(const PackedBatch& batch, const Facts& facts) {
 
 Extent extent_of(const PackedBatch& batch) {
   return {.sequences = batch.pixels.shape.empty() ? std::ssize(batch.lengths) : batch.pixels.shape[0],
-          .tokens = std::ssize(batch.ids),
+          .tokens = batch.features.empty() ? std::ssize(batch.ids)
+                                           : std::reduce(batch.lengths.begin(), batch.lengths.end(), int64_t{0}),
           .target_tokens = std::ssize(batch.target_ids)};
 }
 
@@ -80,6 +104,10 @@ NetworkInputs add_inputs(Graph& graph, const Facts& facts, const Dim& sequences,
     inputs.pixels = graph.input("pixels", pixel_type, {sequences, size->channels, size->height, size->width});
   else
     inputs.source = add_stream(graph, "", sequences);
+  if (facts.feature_count) {
+    inputs.source.ids = {};
+    inputs.source.features = graph.input("features", f32, {symbol("tokens"), facts.feature_count});
+  }
   if (facts.type_count) inputs.source.type_ids = graph.input("type_ids", i32, {symbol("tokens")});
   if (facts.structure == Structure::encoder_decoder) inputs.target = add_stream(graph, "target_", sequences);
   return inputs;
@@ -90,12 +118,15 @@ void add_feeds(const PackedBatch& batch, bool with_type_ids, std::vector<int32_t
     if (!values.empty()) feeds.push_back({name, view_of(values)});
   };
   if (!batch.pixels.shape.empty()) feeds.push_back({"pixels", batch.pixels});
+  const int64_t tokens = extent_of(batch).tokens;
+  if (!batch.features.empty())
+    feeds.push_back({"features", view_of(batch.features, {tokens, std::ssize(batch.features) / tokens})});
   feed("ids", batch.ids);
   feed("lengths", batch.lengths);
   feed("target_ids", batch.target_ids);
   feed("target_lengths", batch.target_lengths);
   if (with_type_ids) {
-    if (batch.type_ids.empty()) zeros.resize(batch.ids.size());
+    if (batch.type_ids.empty()) zeros.resize(tokens);
     feed("type_ids", batch.type_ids.empty() ? zeros : batch.type_ids);
   }
 }

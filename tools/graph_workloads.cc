@@ -1,4 +1,5 @@
 // The workloads that are built op by op.
+#include "weft/ops/attention/method.h"
 #include "weft/tools/timing.h"
 #include "weft/tools/workloads.h"
 
@@ -18,6 +19,17 @@ Measurement measure_block(const ModelOptions& options, double seconds) {
   const Sequences sequences = pack_evenly(x.graph(), count, length);
   x = x + dense(attention(parts[0], parts[1], parts[2], sequences, {.heads = heads}), width);
   return timed.time(x + dense(gelu(dense(norm(x), 4 * width)), width), seconds);
+}
+
+Measurement measure_clustered(const ModelOptions& options, double seconds) {
+  constexpr int64_t count = 4, length = 16384, heads = 8, head_size = 64;
+  TimedGraph timed(options);
+  const auto operand = [&](const char* name) { return timed.input(name, {count * length, heads * head_size}); };
+  const Variable queries = operand("queries"), keys = operand("keys"), values = operand("values");
+  const AttentionMethod method{
+      .kind = AttentionMethod::improved_clustered, .clustering = {.clusters = 100}, .top_k = 32};
+  return timed.time(
+      attention(queries, keys, values, pack_evenly(keys.graph(), count, length), {.heads = heads}, method), seconds);
 }
 
 }  // namespace weft::tools

@@ -25,7 +25,7 @@ Measurement measure_forward(const Model& model, const Work& work, double seconds
   const bool has_target = facts.structure == Structure::encoder_decoder;
   RandomInputs random;
   std::vector<int32_t> ids, lengths;
-  Tensor pixels;
+  Tensor pixels, features;
   PackedBatch batch;
   const auto set_lengths = [&](std::vector<int32_t> chosen) {
     lengths = std::move(chosen);
@@ -33,6 +33,8 @@ Measurement measure_forward(const Model& model, const Work& work, double seconds
       if (end += length; facts.closing_id) ids[end - 1] = *facts.closing_id;
     batch = {.ids = std::span(ids).first(total(lengths)), .lengths = lengths};
     if (has_target) batch.target_ids = batch.ids, batch.target_lengths = lengths;
+    if (facts.feature_count)
+      batch.ids = {}, batch.features = features.span<float>().first(total(lengths) * facts.feature_count);
   };
   if (const auto& size = facts.image) {
     require(!work.changing, "images have no lengths to change");
@@ -41,8 +43,10 @@ Measurement measure_forward(const Model& model, const Work& work, double seconds
   } else {
     std::vector<int32_t> longest = work.lengths;
     for (int32_t& length : longest) length += work.changing ? length / 2 : 0;
-    ids = random.ids(total(longest), has_target ? std::min(facts.vocabulary_size, facts.target_vocabulary_size)
-                                                : facts.vocabulary_size);
+    const int64_t words =
+        has_target ? std::min(facts.vocabulary_size, facts.target_vocabulary_size) : facts.vocabulary_size;
+    ids = random.ids(total(longest), std::max<int64_t>(words, 1));
+    if (facts.feature_count) features = random.values({total(longest), facts.feature_count});
     set_lengths(longest);
   }
   const bool classifies = !facts.labels.empty() && facts.head != Head::none;

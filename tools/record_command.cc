@@ -14,6 +14,7 @@ constexpr size_t max_chunk_bytes = 16 << 20;
 size_t bytes_of(const Record& record) {
   size_t bytes = record.ids ? record.ids->size() * sizeof(int32_t) : 0;
   for (const auto* text : {&record.text, &record.text_pair, &record.target}) bytes += *text ? (*text)->size() : 0;
+  for (const std::vector<float>& row : record.features) bytes += row.size() * sizeof(float);
   return bytes;
 }
 
@@ -109,7 +110,8 @@ Inputs RecordCommand::to_inputs(std::span<Record> records, const Facts& facts) c
   for (Record& record : records) {
     Input& input = inputs.emplace_back(Input{.text = std::move(record.text).value_or(""),
                                              .text_pair = std::move(record.text_pair),
-                                             .ids = std::move(record.ids)});
+                                             .ids = std::move(record.ids),
+                                             .features = std::move(record.features)});
     if (record.image)
       input.image = std::move(*record.image);
     else if (facts.image && !input.text.empty())

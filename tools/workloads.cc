@@ -89,6 +89,7 @@ std::vector<Workload> workloads() {
       {"train-vit", vit, {.lengths = even(128, 197), .task = Task::image_classification}},
       {.name = "gat", .measure = measure_gat},
       {.name = "train-gat", .measure = measure_gat_training},
+      {.name = "clustered", .measure = measure_clustered},
       {"cpu-minilm-1", minilm, {even(1, 16)}},
       {"cpu-bert-1", bert, {even(1, 128)}},
       {"cpu-bert-8", bert, {even(8, 128)}},

@@ -52,5 +52,7 @@ Measurement measure_block(const ModelOptions& options, double seconds);
 /// A graph attention network over all nodes of a graph of Reddit's size, and one step of training on a sample of it.
 Measurement measure_gat(const ModelOptions& options, double seconds);
 Measurement measure_gat_training(const ModelOptions& options, double seconds);
+/// Improved clustered attention on long sequences, with the hashing and the clustering.
+Measurement measure_clustered(const ModelOptions& options, double seconds);
 
 }  // namespace weft::tools

@@ -18,6 +18,7 @@ config:
   initializer_range: 0.02
   tie_word_embeddings: true
   num_labels: 2
+  use_crf: false  # Over a token classifier. transformers has none.
   pad_token_id: 0
 
 supports: {position_embedding_type: absolute, is_decoder: false, is_causal: false, add_cross_attention: false}
@@ -81,11 +82,11 @@ heads:
       - activation: tanh
       - classifier
   ForTokenClassification:
-    token_classifier: classifier
+    token_classifier: [classifier, crf: {name: crf, if: $use_crf}]
 
 checkpoint:
   prefix: bert
   rename: {LayerNorm.gamma: LayerNorm.weight, LayerNorm.beta: LayerNorm.bias}
   unused: [pooler.*, cls.seq_relationship.*, embeddings.position_ids, embeddings.token_type_ids]
 
-transformers: {model_type: bert, class: Bert, in_body: pooler}
+transformers: {model_type: bert, class: Bert, in_body: pooler, fixed: use_crf}

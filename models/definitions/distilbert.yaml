@@ -17,6 +17,7 @@ config:
   initializer_range: 0.02
   tie_word_embeddings: true
   num_labels: 2
+  use_crf: false  # Over a token classifier. transformers has none.
   pad_token_id: 0
 
 supports: {is_causal: false}
@@ -73,10 +74,11 @@ heads:
     token_classifier:
       - dropout
       - linear: {name: classifier, size: $num_labels}
+      - crf: {name: crf, if: $use_crf}
 
 checkpoint:
   prefix: distilbert
   rename: {LayerNorm.gamma: LayerNorm.weight, LayerNorm.beta: LayerNorm.bias}
   unused: embeddings.position_ids
 
-transformers: {model_type: distilbert, class: DistilBert}
+transformers: {model_type: distilbert, class: DistilBert, fixed: use_crf}

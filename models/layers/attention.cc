@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "weft/models/layers/attention_kind.h"
 #include "weft/models/layers/layers.h"
 #include "weft/ops/ops.h"
 
@@ -24,7 +25,6 @@ Variable attention_layer(const LayerCall& call) {
   Assembly& assembly = call.assembly;
   const bool cross = call.get("cross", false), causal = call.get("causal", false);
   require(!cross || (assembly.in_decoder && !causal), "attention: `cross` belongs in a decoder, and is never causal");
-  require(cross || causal || !assembly.in_decoder, "attention in a decoder must be `causal` or `cross`");
 
   AttentionOptions options{.heads = call.size("heads"), .causal = causal, .scale = call.find<double>("scale")};
   options.dropout = assembly.inputs.dropout_rate(call.rate("dropout"));
@@ -40,7 +40,11 @@ Variable attention_layer(const LayerCall& call) {
 
   const AttentionKind kind = cross ? AttentionKind::cross : causal ? AttentionKind::decoder : AttentionKind::encoder;
   const Sequences &own = assembly.stream.sequences, &source = assembly.inputs.source.sequences;
-  return assembly.attend({kind, operands[0], operands[1], operands[2], options, own, cross ? source : own});
+  AttentionCall attention{kind, operands[0], operands[1], operands[2], options, own, cross ? source : own};
+  read_kind(call, attention);
+  require(attention.kind != AttentionKind::encoder || !assembly.in_decoder,
+          "attention in a decoder must be `causal` or `cross`");
+  return assembly.attend(attention);
 }
 
 /// The bucket of a key `distance` places after its query (arXiv 1910.10683). Half of the buckets of each direction are
@@ -72,10 +76,9 @@ Variable distance_buckets(const LayerCall& call) {
 }  // namespace
 
 std::vector<LayerType> attention_layers() {
-  return {{"attention",
-           attention_layer,
-           {"heads", "key_heads", "causal", "cross", "scale", "dropout"},
-           {"query", "key", "value", "distance_bias"}},
+  std::vector<std::string> arguments = {"heads", "key_heads", "causal", "cross", "scale", "dropout"};
+  arguments.insert(arguments.end(), kind_arguments.begin(), kind_arguments.end());
+  return {{"attention", attention_layer, arguments, {"query", "key", "value", "distance_bias"}},
           {"distance_buckets", distance_buckets, {"name", "count", "reach", "heads", "causal", "init"}}};
 }
 

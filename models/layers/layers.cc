@@ -12,8 +12,8 @@ namespace weft {
 const std::vector<LayerType>& layer_types() {
   static const std::vector<LayerType> types = [] {
     std::vector<LayerType> all;
-    for (const auto family :
-         {flow_layers, row_layers, embedding_layers, image_layers, attention_layers, rotary_layers, node_layers})
+    for (const auto family : {flow_layers, row_layers, embedding_layers, image_layers, attention_layers, rotary_layers,
+                              node_layers, crf_layers})
       std::ranges::move(family(), std::back_inserter(all));
     return all;
   }();
@@ -21,7 +21,7 @@ const std::vector<LayerType>& layer_types() {
 }
 
 Variable LayerCall::input() const {
-  require(x, "{} has no input; a stack starts with `embedding` or `patches`", step.layer);
+  require(x, "{} has no input; a stack starts with `embedding`, `features` or `patches`", step.layer);
   return x;
 }
 

@@ -82,5 +82,6 @@ std::vector<LayerType> image_layers();
 std::vector<LayerType> attention_layers();
 std::vector<LayerType> rotary_layers();
 std::vector<LayerType> node_layers();
+std::vector<LayerType> crf_layers();
 
 }  // namespace weft

@@ -17,6 +17,13 @@ Variable linear_layer(const LayerCall& call) {
   return adapted_linear(call.assembly, call.x, transposed ? transpose(weight) : weight, call.bias(out));
 }
 
+Variable features_layer(const LayerCall& call) {
+  Assembly& assembly = call.assembly;
+  const Variable given = cast(assembly.features(call.size("count")), assembly.dtype);
+  const Variable rows = linear_layer({assembly, call.step, call.locals, given});
+  return call.x ? call.x + rows : rows;
+}
+
 Variable bias_layer(const LayerCall& call) {
   const int64_t width = call.input().width();
   const Shape shape = call.choice<Shape>("stored", {{"vector", {width}}, {"row", {1, width}}});
@@ -76,6 +83,7 @@ Variable pool_layer(const LayerCall& call) {
 
 std::vector<LayerType> row_layers() {
   return {{"linear", linear_layer, {"name", "size", "bias", "stored", "tied", "tied_bias", "init"}},
+          {"features", features_layer, {"name", "count", "size", "bias", "init"}},
           {"bias", bias_layer, {"name", "stored", "optional", "learns"}},
           {"layer_norm", layer_norm_layer, {"name", "eps", "bias"}},
           {"rms_norm", rms_norm_layer, {"name", "eps"}},

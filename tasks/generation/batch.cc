@@ -101,6 +101,7 @@ void Batch::start(std::span<Running> joining) {
     const auto ids = has_encoder_ ? std::span(opening.source) : std::span(opening.prompt).first(request->prefilled());
     prefill.ids.insert(prefill.ids.end(), ids.begin(), ids.end());
     prefill.lengths.push_back(std::ssize(ids));
+    prefill.sum_rows.push_back(lease.sums + request->beams());
     for (int i = 0; i < std::ssize(ids); ++i)
       prefill.targets.push_back(has_encoder_ ? lease.source + i : cache_.take_slot(lease));
     request->write_cells(lease.cells, std::span(prefill.targets).last(request->prefilled()), writes);
@@ -124,6 +125,8 @@ void Batch::launch_step() {
       const int32_t list = request->list(lease.cells, steps, beam);
       inputs_.places.push_back({list, position, cache_.take_slot(lease)});
       inputs_.positions.push_back(position);
+      // Steps write the two halves of the run in turns. The prompt's sums open the second.
+      inputs_.sum_rows.push_back({lease.sums + steps % 2 * search.beams + beam, steps ? 0 : lease.sums + search.beams});
       inputs_.token_cells.push_back(list + search.history + position);
       inputs_.row_requests.push_back(std::ssize(flight.steps));
     }

@@ -9,7 +9,7 @@
 namespace weft::generation {
 namespace {
 
-constexpr std::array symbols = {slots_symbol, sources_symbol, cells_symbol};
+constexpr std::array symbols = {slots_symbol, sources_symbol, cells_symbol, sums_symbol};
 
 bool has_indices(std::span<const int64_t> counts) { return std::ranges::max(counts) < INT32_MAX; }
 
@@ -53,7 +53,7 @@ const Cache::Budget& Cache::budget() {
 
 void Cache::require_room_for(const Request& request) {
   const Counts alone = {page_size + round_up(request.slots(), page_size), 1 + std::ssize(request.opening().source),
-                        1 + request.cells()};
+                        1 + request.cells(), 1 + sum_rows(request)};
   const size_t growth = growth_for(alone);
   if (growth == 0 || (has_indices(alone) && growth <= budget().spare)) return;
   constexpr double mebibyte = 1 << 20;
@@ -70,6 +70,8 @@ std::optional<Lease> Cache::admit(const Request& request, size_t arena_bytes) {
   counts[slots] += pages * page_size;
   counts[sources] = std::max(counts[sources], source + source_rows);
   counts[cells] = std::max(counts[cells], first_cell + request.cells());
+  const int64_t first_sum = sums_.find(sum_rows(request));
+  counts[sums] = std::max(counts[sums], first_sum + sum_rows(request));
   if (!has_indices(counts)) return std::nullopt;
   // The size of the arena is on the safe side, and must not keep out a request that has nothing to wait for.
   const size_t growth = growth_for(counts), arena = promised_pages_ > 0 ? arena_bytes : 0;
@@ -80,8 +82,11 @@ std::optional<Lease> Cache::admit(const Request& request, size_t arena_bytes) {
   promised_pages_ += pages;
   sources_.take(source, source_rows);
   cells_.take(first_cell, request.cells());
-  Lease lease{
-      .cells = static_cast<int32_t>(first_cell), .source = static_cast<int32_t>(source), .promised_pages = pages};
+  sums_.take(first_sum, sum_rows(request));
+  Lease lease{.cells = static_cast<int32_t>(first_cell),
+              .source = static_cast<int32_t>(source),
+              .sums = static_cast<int32_t>(first_sum),
+              .promised_pages = pages};
   lease.pages.reserve(pages);
   return lease;
 }
@@ -92,6 +97,7 @@ void Cache::release(const Lease& lease) {
   if (promised_pages_ == 0) free_pages_.clear(), pages_ = 1;  // That also forgets pages that never got their memory.
   sources_.release(lease.source);
   cells_.release(lease.cells);
+  sums_.release(lease.sums);
 }
 
 int32_t Cache::take_slot(Lease& lease) {
@@ -106,7 +112,7 @@ int32_t Cache::take_slot(Lease& lease) {
 
 void Cache::grow() {
   constexpr int64_t least_bytes = 1 << 16;
-  const Counts needed = {pages_ * page_size, sources_.end(), cells_.end()};
+  const Counts needed = {pages_ * page_size, sources_.end(), cells_.end(), sums_.end()};
   for (int kind = 0; kind < kinds; ++kind) {
     if (needed[kind] <= reserved_[kind]) continue;
     // Growing drops every plan, so it takes more than is needed: from what is promised, and from half of what is not.

@@ -12,8 +12,8 @@ namespace weft::generation {
 
 /// A request's share of the state.
 struct Lease {
-  int32_t cells = 0, source = 0;  ///< Where its runs start.
-  std::vector<int32_t> pages;     ///< Those that it has taken so far.
+  int32_t cells = 0, source = 0, sums = 0;  ///< Where its runs start.
+  std::vector<int32_t> pages;               ///< Those that it has taken so far.
   int64_t promised_pages = 0;
   int64_t used_slots = 0;
 };
@@ -39,7 +39,7 @@ class Cache {
 
  private:
   static constexpr int64_t page_size = 16;
-  enum Kind { slots, sources, cells, kinds };
+  enum Kind { slots, sources, cells, sums, kinds };
   using Counts = std::array<int64_t, kinds>;
 
   /// Runs of indices from 1, by first fit.
@@ -60,7 +60,9 @@ class Cache {
     size_t spare = 0, arena = 0;  // Bytes: what may still be taken, and what the arena has.
   };
 
-  Counts promised() const { return {(1 + promised_pages_) * page_size, sources_.end(), cells_.end()}; }
+  Counts promised() const { return {(1 + promised_pages_) * page_size, sources_.end(), cells_.end(), sums_.end()}; }
+  /// Two for each beam, if the model keeps any.
+  int64_t sum_rows(const Request& request) const { return unit_bytes_[sums] ? 2 * request.beams() : 0; }
   size_t bytes_of(const Counts& counts) const;
   size_t growth_for(const Counts& counts) const;
   const Budget& budget();
@@ -70,7 +72,7 @@ class Cache {
   std::optional<Budget> budget_;
   size_t promised_arena_ = 0;
 
-  Runs sources_, cells_;
+  Runs sources_, cells_, sums_;
   std::vector<int32_t> free_pages_;
   int64_t pages_ = 1;  // In use or free. The first holds slot 0.
   int64_t promised_pages_ = 0;

@@ -5,6 +5,7 @@
 
 #include "weft/ops/compile.h"
 #include "weft/ops/indexing/indexing.h"
+#include "weft/ops/linear_attention/linear_attention.h"
 #include "weft/ops/search/search.h"
 
 namespace weft::generation {
@@ -20,6 +21,18 @@ PagedCache cache_of(const AttentionCall& call) {
           .values = graph.state("cached_values", call.values.dtype(), {rows, call.values.width()})};
 }
 
+bool has_running_sums(const AttentionCall& call) {
+  return call.kind == AttentionKind::decoder && call.method.kind == AttentionMethod::linear;
+}
+
+/// What such a layer keeps in place of a cache.
+RunningSums sums_of(const AttentionCall& call) {
+  Graph& graph = call.queries.graph();
+  const int64_t width = call.queries.width(), head_size = width / call.options.heads;
+  return {.sums = graph.state("running_sums", f32, {symbol(std::string(sums_symbol)), width * (head_size + 1)}),
+          .owners = graph.state("sum_owners", i32, {symbol(std::string(slots_symbol))})};
+}
+
 Program compile_write(const std::shared_ptr<Executor>& executor) {
   Graph graph;
   const Dims writes{symbol("writes")};
@@ -32,9 +45,13 @@ Program compile_prefill(const Ensemble& model, const std::shared_ptr<Executor>& 
   Graph graph;
   const Stream stream = packed_input(graph, "ids");
   const Variable targets = graph.input("targets", i32, stream.ids.shape());
+  const Variable sum_rows = graph.input("sum_rows", i32, stream.sequences.first.shape());
   const AttentionKind kept = model.has_encoder() ? AttentionKind::cross : AttentionKind::decoder;
   model.build(graph, stream, stream, [&](const AttentionCall& call) {
-    if (call.kind == kept) {
+    if (call.kind == kept && has_running_sums(call)) {
+      start_sums(call.queries, call.keys, call.values, sums_of(call).sums, call.sequences, sum_rows,
+                 call.options.heads);
+    } else if (call.kind == kept) {
       const PagedCache cache = cache_of(call);
       scatter(cache.keys, targets, call.keys);
       scatter(cache.values, targets, call.values);
@@ -55,9 +72,13 @@ Program compile_step(const Ensemble& model, const std::shared_ptr<Executor>& exe
                       .positions = graph.input("positions", i32, {rows})};
   const Sequences beams = pack(graph.input("beams", i32, {requests}), rows);
   const Variable sources = graph.input("sources", i32, {requests, 2});
+  const Variable sum_rows = graph.input("sum_rows", i32, {rows, 2});
 
   const auto outputs = model.build(graph, packed_input(graph, "unused"), stream, [&](const AttentionCall& call) {
     if (call.kind == AttentionKind::encoder) return packed_attention(call);
+    if (has_running_sums(call))
+      return running_attention(call.queries, call.keys, call.values, sums_of(call), inputs.cells, inputs.places,
+                               sum_rows, call.options.heads);
     PagedCache cache = cache_of(call);
     if (call.kind == AttentionKind::cross)
       return cross_attention(call.queries, cache.keys, cache.values, beams, sources, call.options);
@@ -71,7 +92,7 @@ Program compile_step(const Ensemble& model, const std::shared_ptr<Executor>& exe
 }  // namespace
 
 void StepInputs::clear() {
-  places.clear(), positions.clear(), token_cells.clear(), row_requests.clear();
+  places.clear(), positions.clear(), token_cells.clear(), row_requests.clear(), sum_rows.clear();
   requests.clear(), beams.clear(), sources.clear();
 }
 
@@ -89,12 +110,15 @@ void Programs::prefill(const PrefillInputs& inputs) {
   prefill_feeder_.set("ids", inputs.ids)
       .set("ids_lengths", inputs.lengths)
       .set("targets", inputs.targets)
+      .set("sum_rows", inputs.sum_rows)
       .launch(prefill_);
 }
 
 const TensorView& Programs::step(const StepInputs& inputs) {
   step_feeder_.set("places", inputs.places).set("positions", inputs.positions).set("token_cells", inputs.token_cells);
-  step_feeder_.set("row_requests", inputs.row_requests).set("requests", inputs.requests);
+  step_feeder_.set("row_requests", inputs.row_requests)
+      .set("requests", inputs.requests)
+      .set("sum_rows", inputs.sum_rows);
   return step_feeder_.set("beams", inputs.beams).set("sources", inputs.sources).launch(step_)[0];
 }
 

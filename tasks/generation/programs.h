@@ -12,21 +12,29 @@ namespace weft::generation {
 inline constexpr std::string_view slots_symbol = "cache_slots";      ///< The decoder's own keys and values.
 inline constexpr std::string_view sources_symbol = "cache_sources";  ///< Those of the encoder's output.
 inline constexpr std::string_view cells_symbol = "search_cells";
+inline constexpr std::string_view sums_symbol = "cache_sums";  ///< The running sums of linear attention.
 
 /// What the encoder reads, or else the prompts without their last tokens.
 struct PrefillInputs {
   std::vector<int32_t> ids, lengths;
-  std::vector<int32_t> targets;  ///< For each token, the row of the cache that gets its keys and values.
+  std::vector<int32_t> targets;   ///< For each token, the row of the cache that gets its keys and values.
+  std::vector<int32_t> sum_rows;  ///< For each prompt, the row that gets its running sums.
 };
 
 struct RowSpan {
   int32_t begin = 0, end = 0;
 };
 
+/// One row of `running_attention`'s `rows`.
+struct SumTurn {
+  int32_t written = 0, read = 0;
+};
+
 struct StepInputs {
   // For each row.
   std::vector<Place> places;
   std::vector<int32_t> positions, token_cells, row_requests;
+  std::vector<SumTurn> sum_rows;
   // For each request.
   std::vector<SearchRequest> requests;
   std::vector<int32_t> beams;

@@ -55,6 +55,7 @@ Batch join(std::span<const Batch> parts) {
     for (const auto field :
          {&Batch::ids, &Batch::lengths, &Batch::type_ids, &Batch::target_ids, &Batch::target_lengths, &Batch::labels})
       (joined.*field).insert((joined.*field).end(), (part.*field).begin(), (part.*field).end());
+    joined.features.insert(joined.features.end(), part.features.begin(), part.features.end());
     joined.scores.insert(joined.scores.end(), part.scores.begin(), part.scores.end());
     joined.truncated += part.truncated;
   }

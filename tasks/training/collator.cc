@@ -11,7 +11,15 @@
 namespace weft {
 namespace {
 
-bool is_empty(const Input& input) { return input.text.empty() && !input.text_pair && !input.ids && !input.image; }
+bool is_empty(const Input& input) {
+  return input.text.empty() && !input.text_pair && !input.ids && !input.image && input.features.empty();
+}
+
+/// How many steps it has, if it needs no tokenizer.
+std::optional<size_t> given_length(const Input& input) {
+  if (!input.features.empty()) return input.features.size();
+  return input.ids ? std::optional(input.ids->size()) : std::nullopt;
+}
 
 /// The tighter of two limits, where 0 is none.
 int64_t tighter(int64_t asked, std::optional<int64_t> model) {
@@ -91,7 +99,7 @@ class Collator::Rules {
     expect("negatives", !example.negatives.empty(), false, task_ == Task::embedding);
     expect("label", example.label.has_value(), classifies && !regresses);
     expect("score", example.score.has_value(), regresses);
-    expect("words", !example.words.empty(), tags && !example.input.ids);
+    expect("words", !example.words.empty(), tags && !given_length(example.input));
     expect("labels", !example.labels.empty(), tags);
     require(example.words.empty() || is_empty(example.input), "an example has words or an input, not both");
   }
@@ -115,7 +123,7 @@ class Collator::Rules {
 
   Example prepare(const Input& input) const {
     // The reader needs only to know whether there will be text.
-    const InputReader reader(*model_.loaded(), input.ids ? Inputs() : Inputs{Input()}, reading_);
+    const InputReader reader(*model_.loaded(), given_length(input) ? Inputs() : Inputs{Input()}, reading_);
     Example example;
     reader.read(input, example);
     cut(example.encoding, tighter(options_.max_length, facts_.max_positions));
@@ -125,7 +133,13 @@ class Collator::Rules {
 
   Batch read(const Input& input) const {
     Example example = prepare(input);
-    return facts_.image ? Batch{.pixels = example.pixels} : batch_of(std::move(example.encoding));
+    if (facts_.image) return {.pixels = example.pixels};
+    Batch batch = batch_of(std::move(example.encoding));
+    if (facts_.feature_count) {
+      batch.features = std::move(example.features);
+      batch.features.resize(std::exchange(batch.ids, {}).size() * facts_.feature_count);
+    }
+    return batch;
   }
 
   Encoding encode(const Input& input, const EncodeOptions& options) const {
@@ -189,12 +203,14 @@ class Collator::Rules {
 
   /// Words are joined by spaces, which is how `classify` will meet them.
   Batch tagged(const TrainingExample& example) const {
-    const size_t count = example.input.ids ? example.input.ids->size() : example.words.size();
+    const size_t count = given_length(example.input).value_or(example.words.size());
     require(example.labels.size() == count, "there are {} labels for {} {}", example.labels.size(), count,
-            example.input.ids ? "ids" : "words");
-    if (example.input.ids) {
+            !example.words.empty() ? "words"
+            : example.input.ids    ? "ids"
+                                   : "rows of features");
+    if (given_length(example.input)) {
       Batch batch = read(example.input);
-      batch.labels.assign(example.labels.begin(), example.labels.begin() + std::ssize(batch.ids));
+      batch.labels.assign(example.labels.begin(), example.labels.begin() + batch.tokens());
       return batch;
     }
     const Encoding encoding = prepare({.text = fmt::to_string(fmt::join(example.words, " "))}).encoding;

@@ -21,7 +21,7 @@ struct TrainingExample {
   std::optional<float> score;    ///< classification with one label.
 
   std::vector<std::string> words;  ///< token-classification, in place of `input`.
-  /// token-classification: one for each of `words`, which goes to its first token; or one for each of `input.ids`.
+  /// token-classification: one for each of `words`, which goes to its first token; or for each id or row of features.
   std::vector<int32_t> labels;
 };
 

@@ -24,6 +24,7 @@ uint32_t checksum_of(const Batch& batch) {
   uint32_t sum = 0;
   for (const auto* values : {&batch.ids, &batch.lengths, &batch.type_ids, &batch.target_ids, &batch.labels})
     sum = weft::checksum_of(std::as_bytes(std::span(*values)), sum);
+  sum = weft::checksum_of(std::as_bytes(std::span(batch.features)), sum);
   if (batch.pixels.data)
     sum = weft::checksum_of({static_cast<const std::byte*>(batch.pixels.data), batch.pixels.bytes()}, sum);
   return weft::checksum_of(std::as_bytes(std::span(batch.scores)), sum);

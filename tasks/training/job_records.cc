@@ -19,15 +19,20 @@ constexpr size_t max_labels = 100'000;
 constexpr int64_t records_between_news = 1 << 14;
 
 std::vector<Field> fields_of(Task task) {
-  const Field ids{"ids"}, target_ids{"target_ids"}, label{"label", {"label", "labels", "score"}, true};
+  const Field ids{"ids"}, features{"features"}, target_ids{"target_ids"},
+      label{"label", {"label", "labels", "score"}, true};
   switch (task) {
     case Task::causal_lm: return {{"text", {"text", "prompt"}}, ids, {"target", {"target", "completion"}}, target_ids};
     case Task::masked_lm: return {{"text"}, {"text_pair"}, ids};
     case Task::seq2seq: return {{"text", {"text", "source"}}, ids, {"target"}, target_ids};
     case Task::classification:
-      return {{"text", {"text", "sentence", "sentence1"}}, {"text_pair", {"text_pair", "sentence2"}}, ids, label};
+      return {
+          {"text", {"text", "sentence", "sentence1"}}, {"text_pair", {"text_pair", "sentence2"}}, ids, features, label};
     case Task::token_classification:
-      return {{"words", {"tokens", "words", "text"}}, ids, {"labels", {"labels", "ner_tags", "tags", "label"}, true}};
+      return {{"words", {"tokens", "words", "text"}},
+              ids,
+              features,
+              {"labels", {"labels", "ner_tags", "tags", "label"}, true}};
     case Task::image_classification: return {{"image"}, label};
     case Task::node_classification: return {{"node", {"node", "node_id", "id"}}, label};
     case Task::embedding:
@@ -82,6 +87,7 @@ std::string essence(const std::string& label) {
 
 bool is_blank(const Input& input) {
   if (input.ids) return input.ids->empty();
+  if (!input.features.empty()) return false;
   return !input.image && trim(input.text).empty() && trim(input.text_pair.value_or("")).empty();
 }
 
@@ -177,7 +183,8 @@ std::optional<TrainingExample> RecordExamples::to_example(Record record) const {
   const Task task = job_.training.task.value();
   TrainingExample example{.input = {.text_pair = std::move(record.text_pair), .ids = std::move(record.ids)}};
   if (record.image) example.input.image = *record.image;
-  if (!example.input.ids) {
+  example.input.features = std::move(record.features);
+  if (!example.input.ids && example.input.features.empty()) {
     example.input.text = std::move(record.text).value_or("");
     example.words = std::move(record.words);
   }

@@ -14,7 +14,8 @@ namespace weft {
 namespace {
 
 PackedBatch inputs_of(const Batch& batch) {
-  return {batch.ids, batch.lengths, batch.type_ids, batch.target_ids, batch.target_lengths, batch.pixels};
+  return {batch.ids,    batch.lengths, batch.type_ids, batch.target_ids, batch.target_lengths,
+          batch.pixels, batch.features};
 }
 
 /// Scaled cosines [examples, candidates] of each group's first vector with all vectors that are not a first.
@@ -54,6 +55,7 @@ class ModelObjective : public Objective {
       require(options_.dropout || field_or(network_.config(), key, 0.0) == 0,
               "the config's {} is not implemented; set `dropout` to train with that rate alone", key);
     require(!regresses_ || options_.label_smoothing_factor == 0, "regression has no labels to smooth");
+    require(!facts_.has_crf || options_.label_smoothing_factor == 0, "a CRF's labels cannot be smoothed");
   }
 
   Graph graph(const Variant& variant) const override {
@@ -73,7 +75,7 @@ class ModelObjective : public Objective {
       logits = similarities(vectors, variant.group, options_.similarity_scale);
     }
     if (variant.exposed) graph.output("logits", cast(logits, f32));
-    const Variable loss = add_loss(logits, variant);
+    const Variable loss = uses_crf() ? add_path_loss(outputs, variant) : add_loss(logits, variant);
     graph.output(std::string(loss_output), loss);
     if (variant.exposed) graph.output("loss", loss);
     return graph;
@@ -109,8 +111,9 @@ class ModelObjective : public Objective {
       weights_[i] = labels_[i] == ignored_label ? 0 : weight;
       classes_[i] = std::max(labels_[i], 0);
     }
+    if (uses_crf()) weights_.assign(batch.lengths.size(), weight);
     feeds.push_back({"weights", view_of(weights_)});
-    feeds.push_back({"labels", view_of(classes_)});
+    feeds.push_back({"labels", view_of(uses_crf() ? labels_ : classes_)});
     if (regresses_) feeds.push_back({"scores", batch.scores.empty() ? view_of(weights_) : view_of(batch.scores)});
     if (task_ == Task::masked_lm) feeds.push_back({"rows", view_of(rows_)});
   }
@@ -118,6 +121,18 @@ class ModelObjective : public Objective {
   std::span<const int32_t> labels() const override { return labels_; }
 
  private:
+  bool uses_crf() const { return facts_.has_crf && task_ == Task::token_classification; }
+
+  /// Each sequence has the weight of one label, so that the loss is a mean over the labels here too.
+  static Variable add_path_loss(const NetworkOutputs& outputs, const Variant& variant) {
+    const Variable logits = outputs.logits;
+    const Crf& crf = outputs.crf.value();
+    Graph& graph = logits.graph();
+    if (!variant.training) graph.output(std::string(predictions_output), crf_decode(logits, crf, outputs.sequences));
+    const Variable losses = crf_loss(logits, crf, outputs.sequences, graph.input("labels", i32, {logits.shape()[0]}));
+    return sum(losses * graph.input("weights", f32, losses.shape()));
+  }
+
   Variable add_loss(Variable logits, const Variant& variant) const {
     Graph& graph = logits.graph();
     const Dims rows = {logits.shape()[0]};

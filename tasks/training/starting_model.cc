@@ -59,9 +59,11 @@ Network start_from_scratch(Source& source, const StartOptions& start, const Mode
     if (start.node_features) choices.vocabulary = {{"in_channels", start.node_features}};
     return source.network(f32, choices);
   }
+  Files tokenizer;
   if (start.task != Task::image_classification) {
-    source.add_files(choose_tokenizer(start, options));
-    choices.vocabulary = vocabulary_of(source.tokenizer().value());
+    Source with_tokenizer = source;
+    with_tokenizer.add_files(tokenizer = choose_tokenizer(start, options));
+    choices.vocabulary = vocabulary_of(with_tokenizer.tokenizer().value());
   }
   Network network = source.network(f32, choices);
   const Facts& facts = network.facts();
@@ -70,7 +72,12 @@ Network start_from_scratch(Source& source, const StartOptions& start, const Mode
     source.add_files({{"preprocessor_config.json", image_settings(*facts.image).dump(2)}});
     return network;
   }
-  const int64_t source_size = choices.vocabulary["src_vocab_size"].value_or(0);
+  if (facts.feature_count && facts.structure != Structure::encoder_decoder) {
+    require(start.tokenizer.empty(), "a model of features has no tokenizer");
+    return network;
+  }
+  source.add_files(tokenizer);
+  const int64_t source_size = facts.feature_count ? 0 : choices.vocabulary["src_vocab_size"].value_or(0);
   const int64_t target_size = facts.target_vocabulary_size ? choices.vocabulary["tgt_vocab_size"].value_or(0) : 0;
   require(
       facts.vocabulary_size >= source_size && facts.target_vocabulary_size >= target_size,

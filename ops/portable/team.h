@@ -1,0 +1,112 @@
+// What a portable step is written in. A team is a warp on the GPU and one thread on the CPU. All of its members make
+// the same calls, and get the same results. Sums have a fixed order.
+#pragma once
+
+#include <cmath>
+
+#include "weft/ops/rows.h"
+
+#ifdef __CUDACC__
+#include "weft/ops/cuda/reduce.cuh"
+#endif
+
+namespace weft::team {
+
+#ifdef __CUDA_ARCH__
+constexpr int size = cuda::warp_size;
+__device__ inline int rank() { return threadIdx.x % size; }
+/// Behind this, each member sees what the others have written.
+__device__ inline void sync() { __syncwarp(); }
+/// A bit for each member.
+__device__ inline uint32_t ballot(bool vote) { return __ballot_sync(cuda::all_lanes, vote); }
+#else
+constexpr int size = 1;
+WEFT_HOST_DEVICE inline int rank() { return 0; }
+WEFT_HOST_DEVICE inline void sync() {}
+WEFT_HOST_DEVICE inline uint32_t ballot(bool vote) { return vote; }
+#endif
+
+/// Calls `body(i)` for this member's share of the numbers below `count`. A number always falls to the same member.
+template <class Body>
+WEFT_HOST_DEVICE void share(int count, const Body& body) {
+  for (int i = rank(); i < count; i += size) body(i);
+}
+
+/// Combines `term(i)` over the numbers below `count`, which are shared as above.
+template <class T, class Term, class Combine>
+WEFT_HOST_DEVICE T reduce(int count, T identity, const Term& term, const Combine& combine) {
+  constexpr int chains = size == 1 ? 8 : 4;  // They fill a vector, or keep loads in flight.
+  T partial[chains];
+  for (T& value : partial) value = identity;
+  int i = rank();
+  for (; i + (chains - 1) * size < count; i += chains * size)
+    for (int chain = 0; chain < chains; ++chain) partial[chain] = combine(partial[chain], term(i + chain * size));
+  for (; i < count; i += size) partial[0] = combine(partial[0], term(i));
+  for (int chain = 1; chain < chains; ++chain) partial[0] = combine(partial[0], partial[chain]);
+#ifdef __CUDA_ARCH__
+  return cuda::warp_reduce(partial[0], combine);
+#else
+  return partial[0];
+#endif
+}
+
+template <class Term>
+WEFT_HOST_DEVICE auto sum(int count, const Term& term) {
+  using T = decltype(term(0));
+  return reduce(count, T{}, term, [](T a, T b) { return a + b; });
+}
+
+/// It is finite even if no term is.
+template <class Term>
+WEFT_HOST_DEVICE float peak(int count, const Term& term) {
+  return reduce(count, -1e30f, term, [](float a, float b) { return a > b ? a : b; });
+}
+
+WEFT_HOST_DEVICE inline float dot(const float* left, const float* right, int count) {
+  return sum(count, [&](int i) { return left[i] * right[i]; });
+}
+
+/// Turns scores into their softmax.
+WEFT_HOST_DEVICE inline void softmax(float* scores, int count) {
+  sync();
+  const float highest = peak(count, [&](int i) { return scores[i]; });
+  const float mass = sum(count, [&](int i) { return scores[i] = expf(scores[i] - highest); });
+  share(count, [&](int i) { scores[i] /= mass; });
+  sync();
+}
+
+/// Adds `weight(i)` times `row(i)` to the `width` elements at `to`, for each i below `count`.
+template <class Weight, class Row>
+WEFT_HOST_DEVICE void add_weighted(float* to, int width, int count, const Weight& weight, const Row& row) {
+#ifdef __CUDA_ARCH__
+  share(width, [&](int column) {
+    float total = to[column];
+#pragma unroll 8
+    for (int i = 0; i < count; ++i) total += weight(i) * static_cast<float>(row(i)[column]);
+    to[column] = total;
+  });
+#else
+  for (int i = 0; i < count; ++i) {
+    const float factor = weight(i);
+    const auto* from = row(i);
+    for (int column = 0; column < width; ++column) to[column] += factor * static_cast<float>(from[column]);
+  }
+#endif
+}
+
+/// The whole team calls `body(i)` for each number below `count` of which `holds(i)`, in rising order.
+template <class Holds, class Body>
+WEFT_HOST_DEVICE void for_each_where(int count, const Holds& holds, const Body& body) {
+  for (int first = 0; first < count; first += size) {
+    const int own = first + rank();
+    for (uint32_t found = ballot(own < count && holds(own)); found; found &= found - 1) {
+#ifdef __CUDA_ARCH__
+      body(first + __ffs(found) - 1);
+#else
+      body(first);
+#endif
+    }
+  }
+}
+
+}  // namespace weft::team
