@@ -46,6 +46,7 @@ if(WEFT_HAS_CUDA)
   set_property(TARGET weft APPEND PROPERTY BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR})
   set_property(TARGET weft APPEND PROPERTY INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
 endif()
+include(cmake/simd.cmake)
 
 add_subdirectory(tools)
 include(cmake/install.cmake)

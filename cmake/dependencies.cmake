@@ -6,6 +6,7 @@ find_package(nlohmann_json 3.10 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(definitions REQUIRED IMPORTED_TARGET yaml-cpp)
+pkg_check_modules(highway REQUIRED libhwy>=1.0.3) # Its headers alone.
 pkg_check_modules(text REQUIRED IMPORTED_TARGET libpcre2-8>=10.40 libutf8proc sentencepiece)
 pkg_check_modules(files REQUIRED IMPORTED_TARGET libcurl libcrypto libjpeg libpng zlib)
 

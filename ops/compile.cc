@@ -9,9 +9,11 @@ namespace weft {
 Program compile(const Graph& graph, std::shared_ptr<Executor> executor) {
   Graph fused = graph;
   const ExecutorOptions& options = executor->options();
-  require_support(executor->context(), options.quantize);
+  const Context& context = executor->context();
+  require_support(context, options.quantize);
+  const bool packs = !context.device().is_cuda() && !context.options().general_kernels;
   // Which products are quantized depends on what has been fused, so it never goes without that.
-  if (options.rewrites || options.quantize != Quantization::none) fuse(fused, options.quantize);
+  if (options.rewrites || options.quantize != Quantization::none) fuse(fused, options.quantize, packs);
   return {fused, std::move(executor)};
 }
 

@@ -12,6 +12,7 @@
 #include "weft/ops/loss/op.h"
 #include "weft/ops/matmul/activation_matmul.h"
 #include "weft/ops/matmul/fused.h"
+#include "weft/ops/matmul/packed.h"
 #include "weft/ops/norm/op.h"
 #include "weft/ops/ops.h"
 #include "weft/ops/quantize/quantize.h"
@@ -209,12 +210,13 @@ void fuse_before_gradients(Graph& graph) {
   rewrite(graph, {fuse_projection_into_loss});
 }
 
-void fuse(Graph& graph, Quantization quantize) {
+void fuse(Graph& graph, Quantization quantize, bool packs) {
   fuse_before_gradients(graph);
   rewrite(graph, {fuse_activation, fuse_residual, fuse_widening});
   rewrite(graph, {fuse_activation_in_training});
   rewrite(graph, {fuse_elementwise, fuse_sum_into_norm, merge_rotaries});
   if (quantize == Quantization::fp8) quantize_to_fp8(graph);
+  if (packs) return pack_weights(graph, quantize);
   rewrite(graph, {fuse_gate});
   rewrite(graph, {fuse_norm_into_matmul});
   if (quantize == Quantization::int8 || quantize == Quantization::int8_weights) quantize_to_int8(graph);

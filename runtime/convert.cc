@@ -3,6 +3,7 @@
 #include <cstring>
 #include <limits>
 
+#include "weft/runtime/convert_kernels.h"
 #include "weft/runtime/require.h"
 #include "weft/runtime/tensor_view.h"
 #include "weft/runtime/thread_pool.h"
@@ -29,11 +30,22 @@ To cast(From value) {
   }
 }
 
+/// The type, if it is one of the floats that vector kernels convert.
+template <class T>
+constexpr std::optional<DType> vector_type = std::is_same_v<T, float>             ? f32
+                                             : std::is_same_v<T, Eigen::half>     ? f16
+                                             : std::is_same_v<T, Eigen::bfloat16> ? bf16
+                                                                                  : std::optional<DType>();
+
 template <class From, class To>
 void convert_run(const std::byte* from, int64_t from_step, std::byte* to, int64_t to_step, int64_t count) {
-  if (std::is_same_v<From, To> && from_step == sizeof(From) && to_step == sizeof(To)) {
-    std::memcpy(to, from, count * sizeof(To));
-    return;
+  if (from_step == sizeof(From) && to_step == sizeof(To)) {
+    if constexpr (std::is_same_v<From, To>) {
+      std::memcpy(to, from, count * sizeof(To));
+      return;
+    } else if constexpr (vector_type<From> && vector_type<To>) {
+      return dispatched<ConvertKernels>().convert(from, *vector_type<From>, to, *vector_type<To>, count);
+    }
   }
   for (int64_t i = 0; i < count; ++i) {
     From value;

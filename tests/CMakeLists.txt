@@ -13,6 +13,13 @@ target_compile_options(weft_tests PRIVATE -O0)
 # Tests name their data relative to the project's root.
 gtest_discover_tests(weft_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_MODE PRE_TEST)
 
+# The tests above run the best kernels that the machine has. These hold it to each of the lesser ones.
+foreach(set portable avx2 avx2-vnni avx512)
+  add_test(NAME Kernels.PassUpTo.${set} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND weft_tests
+           --gtest_filter=Convert.*:CpuKernels.*:*/OpTest.*/cpu:*/Products.*/cpu:*/Quantized.*/cpu)
+  set_tests_properties(Kernels.PassUpTo.${set} PROPERTIES ENVIRONMENT WEFT_MAX_CPU=${set})
+endforeach()
+
 add_test(NAME Package.ServesAnOutsideProject COMMAND sh -ec [[
   cmake=$0 build=$1 source=$2 work=$1/package
   rm -rf "$work"

@@ -3,47 +3,52 @@
 
 #include "weft/ops/attention/gradient.h"
 #include "weft/ops/cpu/arrays.h"
+#include "weft/ops/cpu/kernels.h"
 #include "weft/ops/cpu/widen.h"
+#include "weft/ops/matmul/kernels.h"
 
 namespace weft {
 namespace {
 
-// Small enough that Eigen keeps the blocks that it packs on the stack.
+using cpu::Strided;
+
 constexpr int block_queries = 64, block_keys = 64;
 
 void add_block(const GradientOperands<float>& a, const Pairing& pairing, int head, RowSpan queries, RowSpan keys) {
-  const auto of_query = [&](const Rows<float>& rows) {
-    return cpu::matrix(rows, queries.begin, queries.size(), a.query_column(head), a.heads.size);
-  };
-  const auto of_key = [&](const Rows<float>& rows) {
-    return cpu::matrix(rows, keys.begin, keys.size(), a.key_column(head), a.heads.size);
-  };
-  alignas(64) float buffers[2][block_queries * block_keys];
-  auto weights = cpu::matrix(buffers[0], queries.size(), keys.size(), block_keys);
-  auto slopes = cpu::matrix(buffers[1], queries.size(), keys.size(), block_keys);
-  weights.noalias() = a.heads.scale * of_query(a.queries) * of_key(a.keys).transpose();
-  slopes.noalias() = of_query(a.out_gradient) * of_key(a.values).transpose();
+  const auto& kernels = dispatched<cpu::RowKernels>();
+  const int height = queries.size(), width = keys.size(), size = a.heads.size;
+  const auto of_query = [&](const Rows<float>& rows) { return rows[queries.begin] + a.query_column(head); };
+  const auto of_key = [&](const Rows<float>& rows) { return rows[keys.begin] + a.key_column(head); };
+  const Strided q{of_query(a.queries), a.queries.stride}, g{of_query(a.out_gradient), a.out_gradient.stride};
+  const Strided k{of_key(a.keys), a.keys.stride}, v{of_key(a.values), a.values.stride};
+  alignas(64) float weights[block_queries * block_keys] = {}, slopes[block_queries * block_keys] = {};
+  cpu::add_product(q, k.transposed(), height, width, size, weights, block_keys);
+  cpu::add_product(g, v.transposed(), height, width, size, slopes, block_keys);
 
   const Mask mask = a.mask();
-  for (int row = 0; row < queries.size(); ++row) {
+  for (int row = 0; row < height; ++row) {
     const int query = queries.begin + row, softmax = a.softmax_index(query, head),
               distance = keys.begin - pairing.place(query);
-    const int seen = std::clamp(pairing.end_key(query) - keys.begin, 0, keys.size());
-    auto weight = cpu::array(&weights(row, 0), seen), slope = cpu::array(&slopes(row, 0), seen);
+    const int seen = std::clamp(pairing.end_key(query) - keys.begin, 0, width);
+    float *weight = weights + row * block_keys, *slope = slopes + row * block_keys;
+    kernels.apply({.factor = a.heads.scale}, weight, nullptr, weight, seen);
     for (int key = 0; a.biases && key < seen; ++key) weight[key] += a.bias(head, distance + key);
-    weight = (weight - a.log_masses[softmax]).max(cpu::least_exponent).exp();
+    kernels.exponentiate(weight, a.log_masses[softmax], weight, seen);
 
-    alignas(64) float kept[block_keys];
-    for (int key = 0; key < seen; ++key) kept[key] = mask ? mask(softmax, keys.begin + key) : 1;
-    slope = weight * (cpu::array(kept, seen) * slope - of_query(a.out_gradient).row(row).dot(of_query(a.out).row(row)));
-    weight *= cpu::array(kept, seen);
+    const void* out = a.out[query] + a.query_column(head);
+    float baseline = 0;
+    kernels.dots(a.out_gradient[query] + a.query_column(head), &out, f32, 1, size, &baseline);
+    if (mask) kernels.drop_along_row(mask, softmax, keys.begin, slope, slope, seen);
+    cpu::array(slope, seen) = cpu::array(weight, seen) * (cpu::array(slope, seen) - baseline);
+    if (mask) kernels.drop_along_row(mask, softmax, keys.begin, weight, weight, seen);
     for (int key = 0; a.of_biases && key < seen; ++key) a.add_to_bias(head, distance + key, slope[key]);
-    weights.row(row).tail(keys.size() - seen).setZero();
-    slopes.row(row).tail(keys.size() - seen).setZero();
+    kernels.apply({.factor = a.heads.scale}, slope, nullptr, slope, seen);
+    std::fill(weight + seen, weight + width, 0.f);
+    std::fill(slope + seen, slope + width, 0.f);
   }
-  of_query(a.of_queries).noalias() += a.heads.scale * slopes * of_key(a.keys);
-  of_key(a.of_keys).noalias() += a.heads.scale * slopes.transpose() * of_query(a.queries);
-  of_key(a.of_values).noalias() += weights.transpose() * of_query(a.out_gradient);
+  cpu::add_product({slopes, block_keys}, k, height, size, width, of_query(a.of_queries), a.of_queries.stride);
+  cpu::add_product({slopes, 1, block_keys}, q, width, size, height, of_key(a.of_keys), a.of_keys.stride);
+  cpu::add_product({weights, 1, block_keys}, g, width, size, height, of_key(a.of_values), a.of_values.stride);
 }
 
 void find_gradients(const GradientOperands<float>& a, int sequence, int first_head) {

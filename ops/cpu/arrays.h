@@ -7,7 +7,7 @@
 
 namespace weft::cpu {
 
-/// One vector register.
+/// A few values that Eigen keeps in registers.
 using Lanes = Eigen::Array<float, 8, 1>;
 
 template <class T>

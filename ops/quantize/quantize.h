@@ -12,6 +12,9 @@ void require_support(const Context& context, Quantization kind);
 /// It takes matmuls with their epilogues, and norms that no matmul has taken in.
 void quantize_to_fp8(Graph& graph);
 
+/// Whether `node` is a product whose weight int8 codes.
+bool suits_int8(const Node& node);
+
 /// It takes matmuls with all that has been fused into them.
 void quantize_to_int8(Graph& graph);
 

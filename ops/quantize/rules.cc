@@ -6,6 +6,7 @@
 #include "weft/ops/attention/op.h"
 #include "weft/ops/indexing/op.h"
 #include "weft/ops/layout/layout.h"
+#include "weft/ops/matmul/packed.h"
 #include "weft/ops/quantize/op.h"
 #include "weft/ops/quantize/quantize.h"
 #include "weft/ops/rotary/op.h"
@@ -38,7 +39,8 @@ bool reaches(const Node& start, bool (*is_goal)(const Node&), bool (*passes)(con
 /// A product that ends a model, so that no later layer evens its errors out.
 bool is_head(const Node& product) {
   const auto is_layer = [](const Node& node) {
-    return is_product(node) || node.as<QuantizedMatmul>() || node.as<Norm>() || node.as<Scatter>();
+    return is_product(node) || node.as<QuantizedMatmul>() || node.as<PackedMatmul>() || node.as<Norm>() ||
+           node.as<Scatter>();
   };
   return !product.inputs[Matmul::residual] && !reaches(product, is_layer, [](const Node&) { return true; });
 }
@@ -61,10 +63,9 @@ bool has_codable_weight(const Node& product) {
 Variable coded(Variable x, DType codes) { return x.graph().add<Quantize>({x, {}, {}}, codes); }
 
 bool code_weight_in_int8(Graph& graph, const Node& node) {
-  if (!is_product(node) || !has_codable_weight(node)) return false;
+  if (!suits_int8(node)) return false;
   std::vector<Variable> inputs = node.inputs;
   const Variable weight = inputs[Matmul::weight];
-  if (weight.width() < least_int8_head_depth && is_head(node)) return false;
   inputs[Matmul::weight] = coded(weight, int8_codes);
   const auto outputs = graph.add(std::make_shared<QuantizedMatmul>(node.op, int8_codes, weight.dtype()), inputs);
   for (size_t i = 0; i < outputs.size(); ++i) graph.replace(node.outputs[i], outputs[i]);
@@ -130,6 +131,11 @@ bool fuse_norm_into_coding(Graph& graph, const Node& node) {
 }
 
 }  // namespace
+
+bool suits_int8(const Node& node) {
+  return is_product(node) && has_codable_weight(node) &&
+         (node.inputs[Matmul::weight].width() >= least_int8_head_depth || !is_head(node));
+}
 
 void require_support(const Context& context, Quantization kind) {
   if (kind != Quantization::fp8 || !context.device().is_cuda()) return;

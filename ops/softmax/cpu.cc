@@ -1,15 +1,15 @@
 // The softmax on the CPU.
 #include "weft/ops/cpu/arrays.h"
+#include "weft/ops/cpu/kernels.h"
 #include "weft/ops/softmax/log_sum_exp.h"
 #include "weft/ops/softmax/op.h"
 
 namespace weft {
 
 float cpu::log_sum_exp(const float* values, int count) {
-  constexpr float negligible = -80;  // Below this come denormals, which are slow. NaN passes.
-  const auto row = array(values, count);
-  const float top = row.maxCoeff();
-  return top + std::log((row - top).max(negligible).exp().sum());
+  const auto& kernels = dispatched<RowKernels>();
+  const float peak = kernels.largest(values, count);
+  return peak + std::log(kernels.exponentiate(values, peak, nullptr, count));
 }
 
 Kernel Softmax::bind_cpu(const Operands&) const {

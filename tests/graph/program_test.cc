@@ -224,14 +224,19 @@ TEST_P(ProgramTest, ResultsDoNotDependOnWhatRanBefore) {
 TEST_P(ProgramTest, ProgramsShareOneCopyOfTheWeights) {
   Graph graph;
   build_transformer(graph, 2);
-  const auto executor = std::make_shared<Executor>(Context(device()), weights_for(graph));
-  size_t bytes = 0;
-  for (const auto& [name, values] : executor->weights().values()) bytes += values.bytes();
-  {
-    const Program first = compile(graph, executor), second = compile(graph, executor);
-    EXPECT_EQ(executor->memory().weights, bytes);
+  for (const bool general : {true, false}) {
+    const auto executor =
+        std::make_shared<Executor>(Context(device(), {.general_kernels = general}), weights_for(graph));
+    size_t bytes = 0;
+    for (const auto& [name, values] : executor->weights().values()) bytes += values.bytes();
+    {
+      const Program first = compile(graph, executor);
+      if (!general && !on_gpu()) bytes = executor->memory().weights;  // Packing pads these narrow matrices.
+      const Program second = compile(graph, executor);
+      EXPECT_EQ(executor->memory().weights, bytes);
+    }
+    EXPECT_EQ(executor->memory().weights, 0);
   }
-  EXPECT_EQ(executor->memory().weights, 0);
 }
 
 TEST_P(ProgramTest, PastTheMemoryLimitItThrowsAndStaysUsable) {

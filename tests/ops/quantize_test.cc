@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "tests/ops/matrices.h"
+#include "weft/ops/matmul/kernels.h"
 #include "weft/ops/quantize/codes.h"
 #include "weft/ops/rewrites.h"
 
@@ -53,6 +54,15 @@ Given in_int8(Given weight) {
   return weight;
 }
 
+/// The CPU codes each run of activations as if it were a row of weights.
+Matrix in_int8_runs(Matrix x) {
+  for (auto next = x.values.begin(); next != x.values.end();) {
+    const int64_t length = std::min(cpu::CodedRun::length, x.width - (next - x.values.begin()) % x.width);
+    next = std::ranges::copy(in_int8({{}, {next, next + length}, length}).values, next).out;
+  }
+  return x;
+}
+
 Matrix rounded(Matrix x, DType dtype) {
   x.values = Tensor::from(x.values).to(f32).to(dtype).values<double>();
   return x;
@@ -79,7 +89,7 @@ Variable inner(Variable x) {
 }
 
 void expect_int8_products(Trial& t, Sizes n) {
-  t.quantize = Quantization::int8;
+  t.quantize = Quantization::int8_weights;
   const Given x = t.input({t.sized("rows", n.rows), n.in}), residual = t.input({symbol("rows"), n.out});
   const Given gain = t.parameter({n.in}), shift = t.parameter({n.in}), bias = t.parameter({n.out});
   const Given weight = in_int8(weight_of(t, n.out, n.in)), up = in_int8(weight_of(t, n.out, n.in, -0.7));
@@ -235,6 +245,43 @@ TEST_P(Quantized, OnlyTheCodesOfAWeightAreKept) {
 }
 
 WEFT_ON_EACH_DEVICE(Quantized);
+
+TEST(CpuKernels, Int8MultipliesTheCodesOfBothFactors) {
+  const Context context("cpu", {.threads = 3});
+  for (const Sizes n : {Sizes{1, 16, 41}, {2, 80, 64}, {3, 1584, 70}, {9, 272, 130}, {11, 48, 8}, {200, 32, 72}})
+    for (const DType dtype : {f32, bf16}) {
+      SCOPED_TRACE(to_string(Shape{n.rows, n.in, n.out}) + to_string(dtype));
+      Trial t(dtype);
+      t.quantize = Quantization::int8;
+      const Given x = t.input(uneven(n.rows, n.in, 2), {t.sized("rows", n.rows), n.in});
+      const Given weight = in_int8(weight_of(t, n.out, n.in)), bias = t.parameter({n.out});
+      const Given residual = t.input({symbol("rows"), n.out});
+      const Matrix y = product(in_int8_runs(matrix(x)), weight);
+      t.expect(linear(x, weight, bias) + residual, [&](auto r, auto c) { return y(r, c) + bias[c] + residual(r, c); });
+      t.expect(inner(gelu(linear(copy_of(x), weight))), [&](auto r, auto c) { return exact_gelu(y(r, c)); });
+      t.check(context, {.arena = ArenaMode::poisoned});
+    }
+}
+
+TEST(CpuKernels, Int8RowsKeepToThemselves) {
+  constexpr int64_t width = 80;
+  Graph graph;
+  const Variable x = graph.input("x", f32, {4, width});
+  graph.output("y", x + linear(x, graph.constant(uneven(width, width, 0.1))));
+  Program program = compile(graph, Context("cpu"), {}, {.quantize = Quantization::int8});
+  const Tensor input = uneven(4, width, 1);
+  const auto before = program.run({{"x", input}}).at("y").values<float>();
+  const std::span<float> values = input.span<float>();
+  values[width] = INFINITY, values[2 * width + 70] = NAN;
+  std::ranges::fill(values.last(width), 0);
+  const auto after = program.run({{"x", input}}).at("y").values<float>();
+  for (int64_t i = 0; i < width; ++i) {
+    EXPECT_EQ(after[i], before[i]);
+    EXPECT_FALSE(std::isfinite(after[width + i]));
+    EXPECT_TRUE(std::isnan(after[2 * width + i]));
+    EXPECT_EQ(after[3 * width + i], 0);
+  }
+}
 
 TEST(Fp8, RoundsToTheNearestCodeAndTiesToEven) {
   for (int code = 0; code < 0x7e; ++code) {

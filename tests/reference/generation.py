@@ -128,6 +128,8 @@ def transformers_cases() -> Iterator[Case]:
         for options in grid:
             if name.startswith("fsmt"):  # fairseq never chooses the pad token, which would take no position.
                 options = options | {"suppress_tokens": [PAD, *options.get("suppress_tokens", [])]}
+            if name == "fsmt-odd" and "max_length" in options:  # There 88 ties with 109, to within float32's rounding.
+                options["suppress_tokens"].append(88)
             yield case(generate, [name], {"num_beams": 1, "eos_token_id": [second]} | options)
 
 
