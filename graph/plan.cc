@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "weft/graph/profile.h"
 #include "weft/runtime/require.h"
+#include "weft/runtime/stopwatch.h"
 
 namespace weft {
 namespace {
@@ -31,6 +33,28 @@ bool has_layout(const TensorView& view, Layout layout) {
     default: return true;
   }
 }
+
+void find_matrices(Variable constant, std::vector<std::string_view>& names) {
+  if (const Node* node = constant.producer()) {
+    for (const Variable input : node->inputs)
+      if (input) find_matrices(input, names);
+  } else if (constant.shape().rank() > 1 && !constant.values()) {
+    names.push_back(constant.name());
+  }
+}
+
+/// A fused node has the scope of the last op that went into it, so its weights tell better which layer it is.
+std::string layer_of(const Node* node) {
+  if (!node) return "";
+  std::vector<std::string_view> matrices;
+  for (const Variable input : node->inputs)
+    if (input && input.is_constant() && matrices.empty()) find_matrices(input, matrices);
+  if (matrices.empty() || !matrices[0].starts_with(node->scope)) return node->scope;
+  const std::string layer(matrices[0].substr(0, matrices[0].rfind('.')));
+  return matrices.size() == 1 ? layer : fmt::format("{} and {} more", layer, matrices.size() - 1);
+}
+
+constexpr const char* copy_name = "copy";
 
 Kernel bind_copy(const Operands&) {
   return {[](const Operands& operands) { operands.context.copy(operands.inputs[0], operands.outputs[0]); }};
@@ -89,6 +113,7 @@ void Plan::add_inputs(const Work& work) {
       inputs_.push_back(add_root(input.dtype(), shape));
     }
     value_of_variable_[input.id()] = inputs_.back();
+    values_.back().origin = input;
   }
 }
 
@@ -96,14 +121,15 @@ int Plan::value_of(Variable variable, const Work& work) {
   if (!variable) return -1;
   const auto [entry, is_new] = value_of_variable_.emplace(variable.id(), std::ssize(values_));
   // The last launch may still be writing state, unless the copy of the integers stands between the two.
-  if (is_new) values_.push_back({work.outside(variable), {}, variable.is_constant() || integers().elements() > 0});
+  if (is_new)
+    values_.push_back({work.outside(variable), {}, variable.is_constant() || integers().elements() > 0, variable});
   return entry->second;
 }
 
 int Plan::copy_of(int value, const Node* node) {
   const TensorView view = values_[value].view;
   const int copy = add_root(view.dtype, view.shape);
-  add_step(node, "copy", {value}, {copy}, bind_copy);
+  add_step(node, copy_name, {value}, {copy}, bind_copy);
   return copy;
 }
 
@@ -142,7 +168,7 @@ void Plan::add_node(const Node& node, const Work& work) {
   for (const Variable output : node.outputs) {
     if (const auto updated = node.op->updates(std::ssize(outputs))) {
       outputs.push_back(std::ssize(values_));
-      values_.push_back({values_[inputs[*updated]].view});
+      values_.push_back({.view = values_[inputs[*updated]].view, .origin = values_[inputs[*updated]].origin});
     } else {
       outputs.push_back(add_output(output));
     }
@@ -206,15 +232,52 @@ void Plan::run() {
   cuda::launch(replay_.get(), context_.stream());
 }
 
+void Plan::run(Profile& profile) {
+  for (const Step& step : steps_) {
+    const Operands& operands = step.operands;
+    const TensorView& output = operands.outputs[0];
+    const Cost cost = step.name == copy_name
+                          ? Cost{.bytes = distinct_bytes(operands.inputs[0]) + distinct_bytes(output)}
+                          : step.node->op->cost(operands);
+    const double seconds = time_alone(context_, [&] { step.kernel.run(operands); });
+    profile.record({layer_of(step.node), step.name, context_.device(),
+                    (operands.inputs.empty() ? output : operands.inputs[0]).dtype, output.shape, 1, seconds, cost});
+  }
+}
+
+PlanSummary::Operand Plan::describe(int value, std::span<const int> regions) const {
+  const auto& [view, block, settled, origin] = values_[value];
+  PlanSummary::Operand operand{.dtype = view.dtype, .shape = view.shape};
+  if (block) operand.region = regions[*block];
+  if (origin) operand.role = origin.is_constant() ? Role::parameter : origin.role(), operand.name = origin.name();
+  return operand;
+}
+
 PlanSummary Plan::summary() const {
   PlanSummary summary{
       .capacities = capacities_, .arena_bytes = placement_.size, .peak_live_bytes = placement_.peak_live};
-  for (const Block& block : blocks_) summary.unshared_bytes += block.ancestor ? 0 : block.size;
+  std::vector<int> regions;  // For each block. A view lies in its ancestor's, and keeps that alive.
+  for (const Block& block : blocks_) {
+    if (!block.ancestor) {
+      summary.regions.push_back({placement_.offsets[regions.size()], block.size, block.first, block.last});
+      summary.unshared_bytes += block.size;
+    }
+    regions.push_back(block.ancestor ? regions[*block.ancestor] : std::ssize(summary.regions) - 1);
+    int& last = summary.regions[regions.back()].last;
+    last = std::max(last, block.last);
+  }
+
   for (const Step& step : steps_) {
     const auto& [view, block, settled, origin] = values_[step.outputs[0]];
-    summary.steps.push_back({step.node ? step.node->scope : "", step.name, view.dtype, view.shape,
-                             block ? placement_.offsets[*block] : 0, block ? blocks_[*block].size : 0});
+    PlanSummary::Step& entry = summary.steps.emplace_back(
+        PlanSummary::Step{layer_of(step.node), step.name, view.dtype, view.shape,
+                          block ? placement_.offsets[*block] : 0, block ? blocks_[*block].size : 0});
+    for (const int input : step.inputs)
+      if (input >= 0) entry.inputs.push_back(describe(input, regions));
+    for (const int output : step.outputs) entry.outputs.push_back(describe(output, regions));
+    if (step.scratch >= 0) entry.scratch = describe(step.scratch, regions).region;
   }
+  for (const int output : outputs_) summary.outputs.push_back(describe(output, regions));
   return summary;
 }
 

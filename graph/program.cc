@@ -38,7 +38,8 @@ class Program::Runner {
     if (executor->options().arena == ArenaMode::poisoned)
       context().fill(executor->arena_.data(), std::byte{0xff}, executor->arena_.size());
     feed(bucket, feeds);
-    bucket.plan->run();
+    const std::shared_ptr<Profile>& profile = executor->options().profile;
+    profile ? bucket.plan->run(*profile) : bucket.plan->run();
     for (size_t i = 0; i < work_.outputs.size(); ++i) symbols_.cut_to_live(work_.outputs[i], bucket.outputs[i]);
     return bucket.outputs;
   }
@@ -46,7 +47,9 @@ class Program::Runner {
   PlanSummary summarize(const SymbolValues& sizes) {
     symbols_.set(sizes);
     symbols_.capacities();
-    return make_plan()->summary();
+    PlanSummary summary = make_plan()->summary();
+    for (size_t i = 0; i < summary.outputs.size(); ++i) summary.outputs[i].name = graph.outputs()[i].name;
+    return summary;
   }
 
   const Context& context() const { return executor->context(); }

@@ -23,7 +23,7 @@ Option& Command::add_file(std::string names, std::filesystem::path& target, std:
 Commands make_commands() {
   Commands commands;
   for (const auto make : {make_embed, make_classify, make_rerank, make_generate, make_score, make_tokenize,
-                          make_forward, make_train, make_run, make_inspect, make_bench})
+                          make_forward, make_train, make_run, make_inspect, make_bench, make_serve})
     commands.push_back(make());
   return commands;
 }

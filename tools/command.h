@@ -51,13 +51,21 @@ class Command {
   Command& operator=(const Command&) = delete;
 
   /// Returns the exit status.
-  virtual int run() = 0;
+  int execute() {
+    const int status = run();
+    report();
+    return status;
+  }
 
   const std::string name, summary, examples;
   std::deque<Option> options;
   std::filesystem::path folder;  ///< What relative paths start from: a job file's folder.
 
  protected:
+  virtual int run() = 0;
+  /// What follows a run that did not throw.
+  virtual void report() const {}
+
   /// Puts the options that follow under a heading of the help.
   void group(std::string heading) { group_ = std::move(heading); }
 
@@ -106,6 +114,7 @@ std::unique_ptr<Command> make_train();
 std::unique_ptr<Command> make_run();
 std::unique_ptr<Command> make_inspect();
 std::unique_ptr<Command> make_bench();
+std::unique_ptr<Command> make_serve();
 
 /// `train` as a job file has it: without the argument that names one.
 std::unique_ptr<Command> make_training_job();

@@ -32,8 +32,7 @@ class Forward : public ModelCommand {
 
   int run() override {
     require_usage(inputs_ != "-" && outputs_ != "-", "tensors are read from a file and written to a file, not a pipe");
-    // Writing checks this too, but only after all the work.
-    require(overwrite_ || !exists(outputs_), "{} exists; give --overwrite to replace it", outputs_);
+    require_writable(outputs_);
     const Tensors inputs = read_safetensors(inputs_);
     const Model model = load();
     require(!is_mapped(outputs_), "{} holds the weights or the inputs, and is never written over", outputs_);
@@ -44,7 +43,6 @@ class Forward : public ModelCommand {
 
  private:
   std::filesystem::path inputs_, outputs_;
-  bool overwrite_ = false;
 };
 
 }  // namespace

@@ -2,45 +2,27 @@
 #include <algorithm>
 #include <map>
 
+#include "weft/formats/file.h"
 #include "weft/tools/console.h"
 #include "weft/tools/json_line.h"
+#include "weft/tools/measure.h"
 #include "weft/tools/model_command.h"
+#include "weft/tools/pictures.h"
+#include "weft/tools/table.h"
 
 namespace weft::tools {
 namespace {
 
-std::string mebibytes(size_t bytes) { return fmt::format("{:.2f} MiB", bytes / 0x1p20); }
-
-// "h.3.mlp" becomes "h.*.mlp", so that repeated layers take one row.
-std::string without_numbers(std::string_view path) {
-  std::vector<std::string_view> parts = split(path, '.');
-  std::ranges::replace_if(
-      parts, [](std::string_view part) { return part.find_first_not_of("0123456789") == part.npos; }, "*");
-  return fmt::to_string(fmt::join(parts, "."));
-}
-
-std::string table(const std::vector<std::vector<std::string>>& rows) {
-  std::vector<size_t> widths(rows.front().size());
-  for (const auto& row : rows)
-    for (size_t i = 0; i + 1 < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  std::string text;
-  for (const auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) text += fmt::format("  {:<{}}", row[i], widths[i]);
-    text += '\n';
-  }
-  return text;
-}
-
 std::string describe_layers(const Tensors& parameters) {
   std::map<std::pair<std::string, std::string>, int> counts;
   for (const auto& [name, values] : parameters) ++counts[{without_numbers(name), to_string(values.shape)}];
-  std::vector<std::vector<std::string>> rows{{"parameter", "shape", "count"}};
+  std::vector<Row> rows{{"parameter", "shape", "count"}};
   for (const auto& [kind, count] : counts) rows.push_back({kind.first, kind.second, std::to_string(count)});
   return table(rows);
 }
 
 std::string describe_steps(const PlanSummary& plan) {
-  std::vector<std::vector<std::string>> rows{{"layer", "op", "output", "offset", "bytes"}};
+  std::vector<Row> rows{{"layer", "op", "output", "offset", "bytes"}};
   for (const PlanSummary::Step& step : plan.steps)
     rows.push_back({step.scope, step.op, fmt::format("{} {}", step.dtype, step.shape), std::to_string(step.offset),
                     std::to_string(step.bytes)});
@@ -52,20 +34,32 @@ class Inspect : public ModelCommand {
   Inspect()
       : ModelCommand("inspect", "Shows a model's layers, and the fused ops and the memory plan of a forward pass",
                      "  weft inspect google-bert/bert-base-uncased --batch 64 --length 128\n"
-                     "  weft inspect gpt2 --random-weights --config n_layer=2") {
+                     "  weft inspect gpt2 --random-weights --config n_layer=2 --profile\n"
+                     "  weft inspect openai-community/gpt2 --draw-graph graph.dot --draw-memory memory.svg") {
     add_model();
     add_count("--batch", batch_, "Sequences or images to plan for; by default 1");
     add_count("--length", length_, "Tokens in each sequence; by default 128, or the model's limit");
     add("--json", json_, "Prints one JSON object");
+    add_file("--draw-graph", graph_picture_, "Writes the kernels as a .dot file, for Graphviz");
+    add_file("--draw-memory", memory_picture_, "Writes the memory plan over time as an .svg file");
+    add("--overwrite", overwrite_, "Replaces those files, and the trace, if they exist");
     add_model_options();
   }
 
   int run() override {
     model_options_.random_weights |= model_.ends_with(".yaml") || model_.ends_with(".yml");
+    check_picture(graph_picture_, {".dot", ".gv"});
+    check_picture(memory_picture_, {".svg"});
     const Model model = load();
     const Facts& facts = model.facts();
     const int64_t length = length_ ? length_ : std::min<int64_t>(128, facts.max_positions.value_or(128));
     const PlanSummary plan = model.summarize(batch_, length);
+    const std::string size = fmt::format("{} x {}", batch_, facts.image ? "1 image" : fmt::format("{} tokens", length));
+    const std::string title = fmt::format("{}, {}, {} on {}", model_, size, model.dtype(), model.context().device());
+    if (!graph_picture_.empty()) write_atomically(graph_picture_, overwrite_, draw_graph(plan, title));
+    if (!memory_picture_.empty()) write_atomically(memory_picture_, overwrite_, draw_memory(plan, title));
+    if (is_profiled()) measure(model, {.lengths = std::vector<int32_t>(batch_, length)}, 0);
+
     const Tensors parameters = model.parameters();
     int64_t count = 0;
     for (const auto& [name, values] : parameters) count += values.elements();
@@ -76,16 +70,21 @@ class Inspect : public ModelCommand {
     print(fmt::format("{} ({}): {}, head {}, {} parameters, {} on {}\n\nLayers\n{}", facts.architecture,
                       facts.model_type, facts.structure, facts.head, count, model.dtype(), model.context().device(),
                       describe_layers(parameters)));
-    print(fmt::format("\nKernels for {} x {}\n{}", batch_, facts.image ? "1 image" : fmt::format("{} tokens", length),
-                      describe_steps(plan)));
-    print("\nMemory\n" + table({{"weights", mebibytes(model.memory().weights)},
-                                {"arena", mebibytes(plan.arena_bytes)},
-                                {"peak of live bytes", mebibytes(plan.peak_live_bytes)},
-                                {"arena with no reuse", mebibytes(plan.unshared_bytes)}}));
+    print(fmt::format("\nKernels for {}\n{}", size, describe_steps(plan)));
+    print("\nMemory\n" + table({{"weights", in_units(model.memory().weights)},
+                                {"arena", in_units(plan.arena_bytes)},
+                                {"peak of live bytes", in_units(plan.peak_live_bytes)},
+                                {"arena with no reuse", in_units(plan.unshared_bytes)}}));
     return 0;
   }
 
  private:
+  void check_picture(const std::filesystem::path& path, const std::vector<std::string>& extensions) const {
+    require_usage(path.empty() || std::ranges::count(extensions, path.extension().native()), "{} should end in {}",
+                  path, extensions.front());
+    require_writable(path);
+  }
+
   static JsonLine to_json(const Model& model, int64_t parameters, const PlanSummary& plan) {
     std::vector<JsonLine> steps;
     for (const PlanSummary::Step& step : plan.steps) {
@@ -103,6 +102,7 @@ class Inspect : public ModelCommand {
 
   int64_t batch_ = 1, length_ = 0;
   bool json_ = false;
+  std::filesystem::path graph_picture_, memory_picture_;
 };
 
 }  // namespace

@@ -163,7 +163,7 @@ class Run : public Command {
     add_file("job", path_, "The YAML file").required = true;
   }
 
-  int run() override { return Job(path_).command()->run(); }
+  int run() override { return Job(path_).command()->execute(); }
 
  private:
   std::filesystem::path path_;

@@ -14,7 +14,7 @@ namespace weft::tools {
 
 class JsonLine {
  public:
-  /// `value` is a bool, a number, a text, another JsonLine, or a range of such.
+  /// `value` is a bool, a number, a text, nullptr, another JsonLine, or a range of such.
   template <class T>
   JsonLine& add(std::string_view key, const T& value) {
     if (!members_.empty()) members_ += ", ";
@@ -26,12 +26,22 @@ class JsonLine {
 
   std::string text() const { return '{' + members_ + '}'; }
 
+  /// A value that stands in no object.
+  template <class T>
+  static std::string text_of(const T& value) {
+    JsonLine line;
+    line.write(value);
+    return line.members_;
+  }
+
  private:
   void write_string(std::string_view text);
 
   template <class T>
   void write(const T& value) {
-    if constexpr (std::is_convertible_v<T, std::string_view>) {
+    if constexpr (std::is_null_pointer_v<T>) {
+      members_ += "null";
+    } else if constexpr (std::is_convertible_v<T, std::string_view>) {
       write_string(value);
     } else if constexpr (std::is_same_v<T, JsonLine>) {
       members_ += value.text();

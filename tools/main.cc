@@ -95,7 +95,7 @@ int run(std::span<char*> arguments) {
       for (const std::string& spelling : option.spellings())
         if (!option.positional()) flags.push_back("--" + spelling);
     require_no_extras(*app.get_subcommand(command->name), flags, "argument");
-    return command->run();
+    return command->execute();
   }
   std::fputs(app.help().c_str(), stderr);
   return wrong_usage;

@@ -1,13 +1,18 @@
 // Reads the options that say how a model is found and run.
 #include "weft/tools/model_command.h"
 
+#include <algorithm>
+
 #include "weft/tasks/replicas.h"
 #include "weft/tools/console.h"
+#include "weft/tools/profile_report.h"
 
 namespace weft::tools {
 namespace {
 
 constexpr int max_threads = 1024;
+
+}  // namespace
 
 size_t parse_bytes(std::string_view text) {
   const size_t unit = std::min(text.find_first_not_of("0123456789."), text.size());
@@ -19,8 +24,6 @@ size_t parse_bytes(std::string_view text) {
   require(number >= 1 && number < 0x1p63, "{} is out of range", text);
   return static_cast<size_t>(number);
 }
-
-}  // namespace
 
 void ModelCommand::add_model() {
   add("model", model_, "A hub id, a checkpoint folder, a .pt file, a YAML definition, or A:B for an ensemble")
@@ -68,7 +71,16 @@ void ModelCommand::add_model_options() {
     using enum LogLevel;
     show_log_from(choose<LogLevel>(text, {{"debug", debug}, {"info", info}, {"warning", warning}}));
   });
+  add_profile_options();
   add_dictionary_options();
+}
+
+void ModelCommand::add_profile_options() {
+  group("Profile");
+  add("--profile", prints_profile_, "Times each op alone, and prints that beside its floor on standard error");
+  add_file("--trace", trace_, "Times each op alone, and writes a trace for Perfetto or chrome://tracing");
+  if (std::ranges::none_of(options, [](const Option& option) { return option.name.starts_with("--overwrite"); }))
+    add("--overwrite", overwrite_, "Replaces the trace if it exists");
 }
 
 void ModelCommand::add_dictionary_options() {
@@ -98,7 +110,21 @@ ModelOptions ModelCommand::model_options() const {
   complete.seed = seed_.value_or(0);
   complete.log = log;
   complete.progress = show_download;
+  if (is_profiled()) complete.profile = profile_;
+  require_writable(trace_);
   return complete;
+}
+
+void ModelCommand::require_writable(const std::filesystem::path& path) const {
+  if (path.empty()) return;
+  require_usage(path != "-", "expected a file to write, not a pipe");
+  require(overwrite_ || !exists(path), "{} exists; give --overwrite to replace it", path);
+  require(is_directory(absolute(path).parent_path()), "{} cannot be written: its folder does not exist", path);
+}
+
+void ModelCommand::report() const {
+  if (!trace_.empty()) write_trace(*profile_, trace_, overwrite_);
+  if (prints_profile_) std::fputs(describe(*profile_, model_options_).c_str(), stderr);
 }
 
 }  // namespace weft::tools

@@ -29,7 +29,7 @@ Measurement time_calls(const Context& context, DType dtype, double seconds, cons
 TimedGraph::TimedGraph(const ModelOptions& options)
     : context_(options.device, {.threads = options.threads, .log = options.log}),
       dtype_(options.dtype.value_or(context_.device().is_cuda() ? f16 : f32)),
-      options_{.memory_limit = options.memory_limit, .quantize = options.quantize} {}
+      options_{.memory_limit = options.memory_limit, .quantize = options.quantize, .profile = options.profile} {}
 
 Variable TimedGraph::input(const std::string& name, const Shape& shape) {
   inputs_[name] = random_.values(shape).to(dtype_).to(context_.device());

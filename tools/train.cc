@@ -39,6 +39,7 @@ class Training : public ModelCommand {
     require_usage(!job_.resume || !job_.overwrite, "give --resume or --overwrite, not both");
     require_usage(!(job_.batch_size && batch_size_each_) && !(job_.eval_batch_size && eval_batch_size_each_),
                   "set the size of a batch in all or per device, not both");
+    overwrite_ = job_.overwrite;
     job_.model_options = model_options();
     // Ranks end MPI only if they go out of scope with no error, so they must not outlast this call.
     TrainingJob job = job_;
@@ -242,7 +243,7 @@ class Train : public Command {
     read_job(path_, training_);
     training_.folder.clear();
     for (const auto& [option, text] : overrides_) option->take(text);
-    return training_.run();
+    return training_.execute();
   }
 
  private:

@@ -13,7 +13,7 @@ using Command = Shell;
 
 TEST_F(Command, EveryCommandHasHelpWithAnExample) {
   for (const std::string name : {"embed", "classify", "rerank", "generate", "score", "tokenize", "forward", "train",
-                                 "run", "inspect", "bench"}) {
+                                 "run", "inspect", "bench", "serve"}) {
     const Finished help = run("weft " + name + " --help");
     EXPECT_EQ(help.status, 0);
     EXPECT_THAT(help.out, HasSubstr("Examples:\n  weft " + name));

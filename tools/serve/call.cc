@@ -1,0 +1,39 @@
+// What all tasks check of their inputs and results.
+#include "weft/tools/serve/call.h"
+
+namespace weft::serve {
+
+void Call::require_batch(std::string_view key, int64_t count) const {
+  require(count > 0, bad_request, "'{}' is empty", key);
+  require(count <= limits.batch, "'{}' makes a batch of {}, and the limit is {} (--max-batch)", key, count,
+          limits.batch);
+}
+
+void Call::require_tokens(std::string_view what, int64_t count) const {
+  require(count <= limits.tokens, "{}: {} tokens are more than the limit of {} (--max-tokens)", what, count,
+          limits.tokens);
+}
+
+Inputs Call::texts_or_ids(std::string_view key) const {
+  const Json& value = field(body, key);
+  const bool is_batch = value.is_array() && (value.empty() || !value[0].is_number());
+  require_batch(key, is_batch ? std::ssize(value) : 1);
+  Inputs inputs;
+  for (size_t i = 0; i < (is_batch ? value.size() : 1); ++i) {
+    const Json& item = is_batch ? value[i] : value;
+    if (item.is_array()) require_tokens(key, std::ssize(item));
+    within(key, [&] {
+      inputs.push_back(item.is_array() ? Input{.ids = as<std::vector<int32_t>>(item)} : Input{as<std::string>(item)});
+    });
+  }
+  return inputs;
+}
+
+void Call::accept(size_t index, const Outcome& outcome) const {
+  require(outcome.error.empty(), "input {}: {}", index, outcome.error);
+  require(!outcome.truncated || field_or(body, "truncate", true),
+          "input {} is longer than the model's {} tokens, and 'truncate' is false", index, outcome.tokens);
+  ++usage.inputs, usage.truncated += outcome.truncated, usage.input_tokens += outcome.tokens;
+}
+
+}  // namespace weft::serve
