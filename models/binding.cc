@@ -20,6 +20,16 @@ bool same_values(const Tensor& a, const Tensor& b) {
 
 std::string and_others(size_t count) { return count > 1 ? fmt::format(" and {} more", count - 1) : ""; }
 
+/// Enough of `names` to write a definition from: those of the first block stand for all, and weights for their biases.
+std::string samples_left_over(std::vector<std::string> names) {
+  constexpr size_t most = 12;
+  std::erase_if(names, [](const std::string& name) {
+    return name.ends_with(".bias") || fnmatch("*.[1-9]*", name.c_str(), 0) == 0;
+  });
+  names.resize(std::min(names.size(), most));
+  return names.empty() ? "" : fmt::format("; among those left over are {}", fmt::join(names, ", "));
+}
+
 class Binder {
  public:
   explicit Binder(const std::map<std::string, StoredTensor>& stored) : stored_(stored) {}
@@ -85,7 +95,7 @@ Tensors bind_checkpoint(const std::vector<Parameter>& parameters, const std::map
   const std::vector<std::string> extra = binder.left_over(unused);
   if (!missing.empty())
     fail("the checkpoint lacks the tensor '{}'{}{}", missing.front(), and_others(missing.size()),
-         suggestion(missing.front(), extra));
+         missing.size() > 2 ? samples_left_over(extra) : suggestion(missing.front(), extra));
   if (!extra.empty())
     fail("the definition has no place for the tensor '{}'{}", stored.at(extra.front()).stored_name,
          and_others(extra.size()));

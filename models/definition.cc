@@ -29,7 +29,9 @@ Source built_in_source(const std::string& model_type) {
     const Names known = built_in_definitions();
     const std::string hint = suggestion(model_type, known);
     fail("the model type {} has no built-in definition{}", excerpt(model_type),
-         hint.empty() ? fmt::format("; those that have are {}", fmt::join(known, ", ")) : hint);
+         hint.empty() ? fmt::format("; those that have are {}; or write one, and pass it as --definition",
+                                    fmt::join(known, ", "))
+                      : hint);
   }
   return {Yaml::parse(found->second, model_type + ".yaml")};
 }

@@ -100,6 +100,9 @@ TEST(Loading, NamesAMissingMisshapenOrUnexpectedTensor) {
   EXPECT_THAT(missing.loading(), fails_with(missing.scratch.path().string(), "lacks the tensor 'lm_head.weight'"));
   misspelt.rename("ln_f", "ln_g");
   EXPECT_THAT(misspelt.loading(), fails_with("'ln_f.weight' and 1 more; did you mean 'ln_g.weight'?"));
+  Edited foreign("gpt2");
+  foreign.rename("mlp", "feed");
+  EXPECT_THAT(foreign.loading(), fails_with("left over are h.0.feed.c_fc.weight, h.0.feed.c_proj.weight"));
   misshapen.config["n_inner"] = 90;
   EXPECT_THAT(misshapen.loading(), fails_with("'transformer.h.0.mlp.c_fc.weight' has shape", "96", "90"));
   deeper.config["num_hidden_layers"] = 0;

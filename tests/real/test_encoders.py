@@ -51,6 +51,7 @@ def records(texts):
     "name",
     [
         "sentence-transformers/all-MiniLM-L6-v2",
+        "sentence-transformers/all-mpnet-base-v2",
         pytest.param("google-bert/bert-base-uncased", marks=large),
         pytest.param("FacebookAI/roberta-base", marks=large),
         pytest.param("FacebookAI/xlm-roberta-base", marks=large),

@@ -9,7 +9,7 @@ import transformers
 from torch_geometric.nn import GAT
 
 MODEL_TYPES = ["bart", "bert", "distilbert", "fsmt", "gpt2", "llama", "marian", "qwen2", "roberta", "t5", "vit"]
-MODEL_TYPES += ["xlm-roberta"]
+MODEL_TYPES += ["mpnet", "xlm-roberta"]
 
 
 def paper_transformer(width: int, heads: int) -> Any:

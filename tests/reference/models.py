@@ -100,6 +100,8 @@ CASES = {
     "roberta-masked": Case("RobertaForMaskedLM", encoder(32, 1, type_vocab_size=1, layer_norm_eps=1e-5)),
     "roberta-token": Case("RobertaForTokenClassification", encoder(32, 1, id2label=TAGS)),
     "xlm-roberta-sequence": Case("XLMRobertaForSequenceClassification", encoder(32, 1, id2label=LABELS)),
+    "mpnet-masked": Case("MPNetForMaskedLM", encoder(64, 2, 2)),
+    "mpnet-sequence": Case("MPNetForSequenceClassification", encoder(32, 1, id2label=LABELS)),
     "distilbert-masked": Case("DistilBertForMaskedLM", distilbert(sinusoidal_pos_embds=True)),
     "distilbert-sequence": Case("DistilBertForSequenceClassification", distilbert(n_layers=2, id2label=LABELS)),
     "distilbert-token": Case("DistilBertForTokenClassification", distilbert(id2label=TAGS)),
