@@ -1,8 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
-project(weft VERSION 0.1.0 LANGUAGES CXX)
+project(weft VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "A small C++ and CUDA runtime that runs and trains Transformer models")
 
 option(WEFT_CUDA "Build the CUDA back end when nvcc is found" ON)
 option(WEFT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(WEFT_PYTHON "Build the Python package" OFF)
 option(WEFT_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -50,6 +51,13 @@ include(cmake/simd.cmake)
 
 add_subdirectory(tools)
 include(cmake/install.cmake)
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/packages.cmake)
+endif()
+
+if(WEFT_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(WEFT_TESTS)
   enable_testing()
