@@ -1,0 +1,1 @@
+printf 'A first text\nA second\n' | tee texts.txt >prompts.txt

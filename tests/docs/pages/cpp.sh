@@ -1,0 +1,2 @@
+replace '"cat.jpg"' "\"$DATA/images/rgb.jpg\""
+replace '^model.classify' 'classifier.classify'

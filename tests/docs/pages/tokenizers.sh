@@ -1,0 +1,1 @@
+stand_in path/to/checkpoint tasks/bert

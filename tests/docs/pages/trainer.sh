@@ -1,0 +1,1 @@
+stand_in distilbert/distilbert-base-uncased tasks/bert

@@ -1,0 +1,1 @@
+const std::vector<std::string> texts{"The cat sat.", "On the mat."};
