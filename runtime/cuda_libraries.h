@@ -31,6 +31,7 @@ class Blas {
   WEFT_LOADED(cublasLtMatmulPreferenceInit_internal);
   WEFT_LOADED(cublasLtMatmulPreferenceSetAttribute);
   WEFT_LOADED(cublasLtMatrixLayoutInit_internal);
+  WEFT_LOADED(cublasLtMatrixLayoutSetAttribute);
 };
 
 }  // namespace weft

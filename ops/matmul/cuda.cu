@@ -19,19 +19,27 @@ uint32_t alignment_of(const TensorView& view) {
   return 1u << std::countr_zero(reinterpret_cast<uintptr_t>(view.data) | buffer_alignment);
 }
 
-cublasLtMatrixLayoutOpaque_t layout_of(const Blas& blas, const TensorView& view) {
-  if (is_column_major(view)) return layout_of(blas, view.transpose(0, 1));
+/// Of `count` such matrices, each right behind the one before.
+cublasLtMatrixLayoutOpaque_t layout_of(const Blas& blas, const TensorView& view, int32_t count) {
+  if (is_column_major(view)) return layout_of(blas, view.transpose(0, 1), count);
   cublasLtMatrixLayoutOpaque_t layout;
   blas.check(blas.cublasLtMatrixLayoutInit_internal(&layout, sizeof layout, data_type(view.dtype), view.width(),
                                                     view.rows(), view.row_stride().value()),
              "describing a matrix");
+  if (count == 1) return layout;
+  const auto set = [&](cublasLtMatrixLayoutAttribute_t key, auto value) {
+    blas.check(blas.cublasLtMatrixLayoutSetAttribute(&layout, key, &value, sizeof value), "describing matrices");
+  };
+  set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, count);
+  set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, view.rows() * view.row_stride().value());
   return layout;
 }
 
 /// One call of cuBLASLt, with as much of the epilogue as it has. The rest follows in a second kernel.
 class BlasProduct {
  public:
-  BlasProduct(const Operands& operands, Activation activation) : blas_(&operands.context.blas()) {
+  /// With a `count`, the operands are the first of so many products.
+  BlasProduct(const Operands& operands, Activation activation, int32_t count = 1) : blas_(&operands.context.blas()) {
     const auto& in = operands.inputs;
     const TensorView &bias = in[Matmul::bias], &residual = in[Matmul::residual], &out = operands.outputs[0];
     // Its GELU is the tanh form, and it adds the residual before an activation, not after.
@@ -51,9 +59,9 @@ class BlasProduct {
     set(CUBLASLT_MATMUL_DESC_TRANSB, is_column_major(in[Matmul::x]) ? CUBLAS_OP_T : CUBLAS_OP_N);
     set(CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue);
     set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias.data);
-    weight_ = layout_of(*blas_, in[Matmul::weight]);
-    x_ = layout_of(*blas_, in[Matmul::x]);
-    out_ = layout_of(*blas_, out);
+    weight_ = layout_of(*blas_, in[Matmul::weight], count);
+    x_ = layout_of(*blas_, in[Matmul::x], count);
+    out_ = layout_of(*blas_, out, count);
     choose_algorithm(operands);
   }
 
@@ -108,10 +116,101 @@ class BlasProduct {
   cublasLtMatmulHeuristicResult_t choice_;
 };
 
+template <class T>
+struct AddParts {
+  const float* parts;  ///< [count, rows, stride]
+  int64_t count, rows, width, stride;
+  Rows<T> residual, out;
+
+  __device__ void operator()(int64_t index) const {
+    const int64_t row = index / width, column = index % width;
+    float sum = 0;
+#pragma unroll 8
+    for (int64_t part = 0; part < count; ++part) sum += parts[(part * rows + row) * stride + column];
+    out[row][column] = static_cast<T>(residual ? sum + static_cast<float>(residual[row][column]) : sum);
+  }
+};
+
+/// The gradient of a small weight over very many rows has too few tiles to fill the GPU, and cuBLASLt may give all of
+/// it to one block. So its depth is cut into equal parts and a rest, whose products are added in order.
+class DeepProduct {
+ public:
+  static std::optional<Kernel> bind(const Operands& operands, Activation activation) {
+    constexpr int64_t tile = 128, least_depth = 1024, least_parts = 8, depth_step = 128;
+    const auto& in = operands.inputs;
+    const TensorView &x = in[Matmul::x], &residual = in[Matmul::residual], &out = operands.outputs[0];
+    if (!is_column_major(x) || !is_column_major(in[Matmul::weight]) || in[Matmul::bias].data ||
+        activation != Activation::none || (residual.data && residual.dtype != out.dtype))
+      return std::nullopt;
+    const int64_t tiles = ceil_div(out.rows(), tile) * ceil_div(out.width(), tile);
+    const int64_t parts = std::min(2 * operands.context.gpu().processors / tiles, x.width() / least_depth);
+    if (parts < least_parts) return std::nullopt;
+    const DeepProduct product(operands, round_up(ceil_div(x.width(), parts), depth_step));
+    return Kernel{product, product.scratch_bytes_};
+  }
+
+  void operator()(const Operands& whole) {
+    for (Piece& piece : pieces_) {
+      aim(piece.operands, whole, piece.first);
+      piece.product(piece.operands);
+    }
+    const TensorView& out = whole.outputs[0];
+    cuda::visit_float(out.dtype, [&]<class T>(T) {
+      cuda::launch_each(whole.context, out.elements(),
+                        AddParts<T>{reinterpret_cast<const float*>(whole.scratch), parts_, out.rows(), out.width(),
+                                    stride_, whole.inputs[Matmul::residual], out});
+    });
+  }
+
+ private:
+  /// The equal parts, or the rest.
+  struct Piece {
+    int64_t first;
+    Operands operands;
+    BlasProduct product;
+  };
+
+  DeepProduct(const Operands& whole, int64_t depth)
+      : depth_(depth),
+        parts_(ceil_div(whole.inputs[Matmul::x].width(), depth)),
+        stride_(round_up(whole.outputs[0].width(), buffer_alignment / sizeof(float))),
+        part_bytes_(whole.outputs[0].rows() * stride_ * sizeof(float)) {
+    const int64_t total = whole.inputs[Matmul::x].width(), equal = total / depth;
+    add_piece(whole, 0, equal, depth);
+    if (equal < parts_) add_piece(whole, equal, 1, total % depth);
+  }
+
+  void add_piece(const Operands& whole, int64_t first, int32_t count, int64_t depth) {
+    const auto cut = [&](int input) { return whole.inputs[input].slice(1, first * depth_, first * depth_ + depth); };
+    const TensorView& out = whole.outputs[0];
+    const Operands part{whole.context,
+                        {cut(Matmul::x), cut(Matmul::weight), {}, {}},
+                        {{nullptr, f32, out.shape, out.device, {stride_, 1}}}};
+    pieces_.push_back({first, part, BlasProduct(part, Activation::none, count)});
+    scratch_bytes_ = std::max(scratch_bytes_, parts_ * part_bytes_ + pieces_.back().product.workspace_bytes());
+  }
+
+  /// Gives `part` the addresses of part `index` of `whole`.
+  void aim(Operands& part, const Operands& whole, int64_t index) const {
+    for (const int input : {Matmul::x, Matmul::weight}) {
+      const TensorView& all = whole.inputs[input];
+      part.inputs[input].data =
+          static_cast<std::byte*>(all.data) + index * depth_ * all.strides[1] * size_of(all.dtype);
+    }
+    part.outputs[0].data = whole.scratch + index * part_bytes_;
+    part.scratch = whole.scratch + parts_ * part_bytes_;
+  }
+
+  int64_t depth_, parts_, stride_;
+  size_t part_bytes_, scratch_bytes_ = 0;
+  std::vector<Piece> pieces_;
+};
+
 }  // namespace
 
 Kernel Matmul::bind_cuda(const Operands& operands) const {
   if (auto kernel = cuda::bind_tuned_product(operands, {activation})) return *kernel;
+  if (auto kernel = DeepProduct::bind(operands, activation)) return *kernel;
   if (auto kernel = bind_ragged(*this, operands)) return *kernel;
   const BlasProduct product(operands, activation);
   return {product, product.workspace_bytes()};

@@ -109,6 +109,14 @@ TEST_P(Products, OfSomeRowsTakeInANorm) {
              {{70, 64, 48}, {66, 1032, 72}, {65, 2312, 8}, {120, 40, 2600}, {250, 24, 2200}, {130, 520, 1730}});
 }
 
+TEST_P(Products, GiveTheGradientOfASmallWeightOverVeryManyRows) {
+  for (const Sizes n : {Sizes{8192, 8, 4}, {9217, 13, 3}})
+    check_with_gradients([&](Trial& t) {
+      const Given x = t.input({n.rows, n.in}), weight = t.parameter({n.out, n.in});
+      t.expect(linear(x, weight), product(matrix(x), weight));
+    });
+}
+
 WEFT_ON_EACH_DEVICE(Products);
 
 TEST_P(OpTest, AnMlpInTrainingKeepsItsSumsAndTakesItsSlopeInTheProducts) {
