@@ -26,12 +26,13 @@ Json class_defaults(const Json& config) {
   defaults.update({{"resample", 3}, {"do_center_crop", true}, {"crop_size", 224}});
   if (is("DeiT")) {
     defaults["size"] = 256;
-  } else if (is("Bit") || is("CLIP")) {
+  } else if (is("Bit") || is("CLIP") || is("GotOcr2")) {
     defaults.update({{"default_to_square", false},
                      {"image_mean", {0.48145466, 0.4578275, 0.40821073}},
                      {"image_std", {0.26862954, 0.26130258, 0.27577711}}});
+    if (is("GotOcr2")) defaults.update({{"size", 384}, {"default_to_square", true}, {"do_center_crop", false}});
   } else {
-    fail("the image processor {} is not supported; ViT's, DeiT's, Bit's and CLIP's are", excerpt(name));
+    fail("the image processor {} is not supported; ViT's, DeiT's, Bit's, CLIP's and GotOcr2's are", excerpt(name));
   }
   return defaults;
 }
@@ -70,7 +71,8 @@ ImageProcessor::ImageProcessor(const std::filesystem::path& path) {
 }
 
 void ImageProcessor::configure(const Json& config) {
-  require(!field_or(config, "do_pad", false), "do_pad is not supported");
+  for (const char* key : {"do_pad", "crop_to_patches"})
+    require(!field_or(config, key, false), "{} is not supported", key);
   if (field<bool>(config, "do_resize")) {
     const int resample = field<int>(config, "resample");
     require(resample == 2 || resample == 3, "resample {} is not supported; 2 (bilinear) and 3 (bicubic) are", resample);

@@ -32,7 +32,9 @@ Survey survey(const Blueprint& blueprint) {
 
 NetworkOutputs assemble(const Blueprint& blueprint, const Survey& survey, const Tensors& weights, Graph& graph,
                         DType dtype, const NetworkInputs& inputs) {
-  return Assembly(blueprint, {.constants = survey.constants}, &weights, graph, dtype, inputs).run();
+  return Assembly(blueprint, {.constants = survey.constants, .trained_grid = survey.trained_grid}, &weights, graph,
+                  dtype, inputs)
+      .run();
 }
 
 Variable packed_attention(const AttentionCall& call) {
@@ -140,11 +142,14 @@ Variable Assembly::constant(const std::string& recipe, DType type, const std::fu
 
 Variable Assembly::pixels(const ImageSize& size) {
   found.facts.image = size;
-  Dims shape = {symbol("sequences"), size.channels, size.height, size.width};
+  const Dims shape = {symbol("sequences"), size.channels, size.height, size.width};
   if (!weights_) return graph.input("pixels", f32, shape);
   require(inputs.pixels && inputs.pixels.shape().rank() == 4, "the model reads pixels of shape {}", shape);
-  shape[0] = inputs.pixels.shape()[0];
-  require(inputs.pixels.shape() == shape, "the model reads pixels of shape {}, not {}", shape, inputs.pixels.shape());
+  const Dims& given = inputs.pixels.shape();
+  const auto is_side = [](const Dim& side) { return side.fixed() && side.size <= max_image_side; };
+  require(given[1] == size.channels && is_side(given[2]) && is_side(given[3]),
+          "the model reads pixels of {} channels, with a fixed height and width of at most {}, not {}", size.channels,
+          max_image_side, given);
   return inputs.pixels;
 }
 

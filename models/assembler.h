@@ -5,8 +5,11 @@
 #include "weft/models/definition.h"
 #include "weft/models/parameter.h"
 #include "weft/models/streams.h"
+#include "weft/ops/convolution/convolution.h"
 
 namespace weft {
+
+inline constexpr int64_t max_image_side = 1 << 14;
 
 /// A definition with everything decided but the inputs and the compute type.
 struct Blueprint {
@@ -24,6 +27,7 @@ struct Survey {
   std::vector<Parameter> parameters;
   std::map<std::string, bool> linears;      ///< The paths of the linear layers, and whether each is stored [in, out].
   std::map<std::string, Tensor> constants;  ///< By recipe. Later assemblies share them.
+  std::optional<Sides> trained_grid;        ///< The rows and columns of patches in an image of the size in `facts`.
 };
 
 /// Assembles `blueprint` into a graph of its own. Any fault of the definition or the config shows here.
@@ -53,7 +57,7 @@ class Assembly {
   Variable parameter(Parameter parameter);
   /// The same variable for the same `recipe`, whose values are made once for all graphs.
   Variable constant(const std::string& recipe, DType type, const std::function<Tensor()>& make);
-  /// The pixels, which must be of this size.
+  /// The pixels. The model was trained on this size, and they may have another height and width.
   Variable pixels(const ImageSize& size);
   /// The rows of features, which must be this wide.
   Variable features(int64_t count);
@@ -70,6 +74,7 @@ class Assembly {
   Stream stream;                         ///< The one that is being read.
   bool in_decoder = false;               ///< Whether that is an encoder-decoder's target.
   std::optional<int64_t> even_length;    ///< Of every sequence, in an image model.
+  std::optional<Sides> grid;             ///< The rows and columns of patches that end each of those sequences.
   std::map<std::string, Variable> kept;  ///< Named values.
   Variable encoded;
   std::optional<Crf> crf;

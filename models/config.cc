@@ -26,6 +26,17 @@ void require_supported(const Yaml& supports, const Json& config) {
   }
 }
 
+/// Where the model is a part of a larger one, the section that the definition names, with the whole's type.
+Json own_part(const Definition& definition, const Json& stored) {
+  const Yaml& section = definition.source["checkpoint"]["config"];
+  if (!section || !find_field(stored, "model_type")) return stored;
+  Json part = field(stored, section.word());
+  require(part.is_object(), "{} must be an object", section.word());
+  for (const char* key : {"dtype", "torch_dtype"})
+    if (!find_field(part, key) && find_field(stored, key)) part[key] = stored[key];
+  return part;
+}
+
 /// Computes each entry of `let` when it is first read. Within its own expression, its name means the config's value.
 class Resolver {
  public:
@@ -58,7 +69,7 @@ Json merge_config(const Definition& definition, const Json& stored,
                   const std::map<std::string, std::string>& overrides) {
   Json config = definition.config ? definition.config.evaluate({}) : Json::object();
   require(!find_field(stored, "quantization_config"), "quantized checkpoints are not implemented");
-  config.update(stored);
+  config.update(own_part(definition, stored));
   if (const Json* labels = find_field(config, "id2label")) config["num_labels"] = labels->size();
 
   std::vector<std::string> known;

@@ -176,7 +176,7 @@ Definition read_sections(const Yaml& root, const std::string& file) {
   root["transformers"].allow_keys(Names{"model_type", "class", "fixed", "in_body", "unprefixed", "rename"},
                                   "transformers");
   definition.modules = read_names(root["transformers"]);
-  root["checkpoint"].allow_keys(Names{"prefix", "rename", "unused"}, "checkpoint");
+  root["checkpoint"].allow_keys(Names{"config", "prefix", "rename", "unused"}, "checkpoint");
   definition.checkpoint = {.supports = root["supports"], .names = read_names(root["checkpoint"])};
   for (const Yaml& own : root["formats"].entries()) {
     const Yaml format = flatten_format(root["formats"], own);

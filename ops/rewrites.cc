@@ -6,6 +6,7 @@
 #include "weft/graph/rewrite.h"
 #include "weft/ops/dropout/op.h"
 #include "weft/ops/elementwise/op.h"
+#include "weft/ops/group_norm/op.h"
 #include "weft/ops/indexing/op.h"
 #include "weft/ops/layout/cast.h"
 #include "weft/ops/layout/views.h"
@@ -66,6 +67,22 @@ bool fuse_bias(Graph& graph, const Node& node) {
         bias.shape() != Dims{node.outputs[0].width()})
       continue;
     graph.replace(node.outputs[0], linear(matmul->inputs[Matmul::x], matmul->inputs[Matmul::weight], bias));
+    return true;
+  }
+  return false;
+}
+
+/// (x W + b) s, with one constant row s for all, is x (W s) + b s: a layer scale costs nothing.
+bool fold_scale(Graph& graph, const Node& node) {
+  const auto* op = node.as<Elementwise>();
+  for (int side = 0; op && op->formula == Formula{.combine = Combine::multiply} && side < 2; ++side) {
+    const Node* matmul = open_matmul(node.inputs[side]);
+    const Variable factors = source_of_broadcast(node.inputs[1 - side]);
+    if (!matmul || has_activation(*matmul) || !factors || factors.shape() != Dims{node.outputs[0].width()}) continue;
+    const Variable weight = matmul->inputs[Matmul::weight], bias = matmul->inputs[Matmul::bias];
+    if (!factors.is_constant() || !weight.is_constant() || (bias && !bias.is_constant())) continue;
+    graph.replace(node.outputs[0], linear(matmul->inputs[Matmul::x], weight * reshape(factors, {-1, 1}),
+                                          bias ? bias * factors : Variable()));
     return true;
   }
   return false;
@@ -203,7 +220,7 @@ bool fuse_sum_into_norm(Graph& graph, const Node& node) {
 }  // namespace
 
 void fuse_before_gradients(Graph& graph) {
-  rewrite(graph, {fuse_bias});
+  rewrite(graph, {fuse_bias, fold_scale});
   rewrite(graph, {merge_siblings});
   rewrite(graph, {select_rows_early});
   rewrite(graph, {share_loss_with_gradients});
@@ -212,7 +229,7 @@ void fuse_before_gradients(Graph& graph) {
 
 void fuse(Graph& graph, Quantization quantize, bool packs) {
   fuse_before_gradients(graph);
-  rewrite(graph, {fuse_activation, fuse_residual, fuse_widening});
+  rewrite(graph, {fuse_activation, fuse_activation_into_group_norm, fuse_residual, fuse_widening});
   rewrite(graph, {fuse_activation_in_training});
   rewrite(graph, {fuse_elementwise, fuse_sum_into_norm, merge_rotaries});
   if (quantize == Quantization::fp8) quantize_to_fp8(graph);

@@ -3,6 +3,7 @@
 
 #include "weft/formats/json.h"
 #include "weft/runtime/spelling.h"
+#include "weft/tasks/loaded_engine.h"
 #include "weft/tasks/loaded_model.h"
 #include "weft/tasks/model.h"
 #include "weft/tasks/nodes/classify_nodes.h"
@@ -107,12 +108,12 @@ struct Forwarded {
 };
 
 Forwarded forward_images(LoadedModel& model, const Tensor& given) {
-  Batcher& batcher = model.batcher(default_output(model.facts()));
   const Tensor pixels = given.to(Device::cpu());
   validate({.pixels = pixels}, model.facts());
+  const auto batcher = model.batcher(default_output(model.facts()), image_size_of(pixels.shape));
   return {
-      batcher.run(pixels.shape[0], [&](int64_t i, Example& example) { example.pixels = pixels.slice(0, i, i + 1); }),
-      batcher.pass().tokens({.sequences = 1}), batcher.pass().width()};
+      batcher->run(pixels.shape[0], [&](int64_t i, Example& example) { example.pixels = pixels.slice(0, i, i + 1); }),
+      batcher->pass().tokens({.sequences = 1}), batcher->pass().width()};
 }
 
 // As in transformers, padding on the left takes up positions, except in a model that counts them past its pad id.
@@ -159,6 +160,7 @@ Forwarded forward_tokens(LoadedModel& model, const Tensors& inputs) {
 }  // namespace
 
 Tensors Model::forward(const Tensors& inputs) const {
+  if (engine_) return engine_->forward(inputs);
   if (replicas_) return replicas_->on_one([&](const Model& one) { return one.forward(inputs); });
   const std::shared_lock version(loaded()->weights_mutex);
   require_known_names(inputs, facts());
@@ -193,15 +195,15 @@ void Model::launch(const PackedBatch& batch, ModelOutput output, const TensorVie
           into.dtype, into.shape, into.device);
   if (shape[0] == 0) return;
   const std::shared_lock version(loaded()->weights_mutex);
-  ForwardPass& pass = loaded()->batcher(output).pass();
+  const auto batcher = loaded()->batcher(output, image_size_of(batch.pixels.shape));
   const std::lock_guard lock(context());
-  context().copy(pass.launch(batch), into);
+  context().copy(batcher->pass().launch(batch), into);
 }
 
 Shape Model::output_shape(const PackedBatch& batch, ModelOutput output) const {
   const std::shared_lock version(loaded()->weights_mutex);
-  const ForwardPass& pass = loaded()->batcher(output).pass();
-  return {pass.rows(extent_of(batch)), pass.width()};
+  const auto batcher = loaded()->batcher(output, image_size_of(batch.pixels.shape));
+  return {batcher->pass().rows(extent_of(batch)), batcher->pass().width()};
 }
 
 PlanSummary Model::summarize(int64_t sequences, int64_t length) const {
@@ -210,8 +212,8 @@ PlanSummary Model::summarize(int64_t sequences, int64_t length) const {
           sequences, length);
   if (facts().graph) return summarize_nodes(*loaded(), sequences, length);
   return loaded()
-      ->batcher(default_output(facts()))
-      .pass()
+      ->batcher(default_output(facts()), facts().image)
+      ->pass()
       .summarize({sequences, sequences * length, sequences * length});
 }
 

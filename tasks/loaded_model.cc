@@ -84,6 +84,7 @@ void LoadedModel::adapt(const Network& adapted) {
   const std::lock_guard no_requests(weights_mutex);
   const std::lock_guard lock(context_);
   batchers_.clear();
+  image_batchers_.clear();
   generator_.reset();
   layerwise_.reset();
   Weights& weights = executor_->weights();
@@ -129,22 +130,39 @@ LayerwisePass& LoadedModel::layerwise() {
   return layerwise_.get([&] { return LayerwisePass(network(), dtype_, executor_); });
 }
 
-Batcher& LoadedModel::batcher(std::string_view key, const ForwardPass::Readout& readout, Padding padding) {
+Batcher LoadedModel::make_batcher(const ForwardPass::Readout& readout, Padding padding,
+                                  const std::optional<ImageSize>& size) const {
   require(members_.size() == 1, "{}: an ensemble can only generate and score", name_);
+  const Facts sized = with_image_size(facts(), size);
+  return {ForwardPass(network(), sized, dtype_, executor_, readout, padding), sized, batch_tokens_};
+}
+
+ForwardPass::Readout LoadedModel::readout_of(ModelOutput output) const {
+  if (output == ModelOutput::hidden_states)
+    return [](const NetworkOutputs& outputs, const Sequences&) { return outputs.hidden; };
+  require(facts().head != Head::none, "{} has no head, and so no logits", name_);
+  return [](const NetworkOutputs& outputs, const Sequences&) { return cast(outputs.logits, f32); };
+}
+
+Batcher& LoadedModel::batcher(std::string_view key, const ForwardPass::Readout& readout, Padding padding) {
   std::unique_lock lock(batchers_mutex_);
   Lazy<Batcher>& batcher = batchers_[{std::string(key), padding}];
   lock.unlock();
-  return batcher.get(
-      [&] { return Batcher(ForwardPass(network(), dtype_, executor_, readout, padding), facts(), batch_tokens_); });
+  return batcher.get([&] {
+    if (!facts().image) return make_batcher(readout, padding, std::nullopt);
+    const Shape shape = image_processor().shape();
+    return make_batcher(readout, padding, ImageSize{shape[0], shape[1], shape[2]});
+  });
 }
 
 Batcher& LoadedModel::batcher(ModelOutput output, Padding padding) {
-  if (output == ModelOutput::hidden_states)
-    return batcher(
-        "hidden", [](const NetworkOutputs& outputs, const Sequences&) { return outputs.hidden; }, padding);
-  require(facts().head != Head::none, "{} has no head, and so no logits", name_);
-  return batcher(
-      "logits", [](const NetworkOutputs& outputs, const Sequences&) { return cast(outputs.logits, f32); }, padding);
+  return batcher(output == ModelOutput::logits ? "logits" : "hidden", readout_of(output), padding);
+}
+
+std::shared_ptr<Batcher> LoadedModel::batcher(ModelOutput output, const std::optional<ImageSize>& size) {
+  if (!facts().image) return {std::shared_ptr<void>(), &batcher(output)};
+  return image_batchers_.get(output, size.value_or(*facts().image),
+                             [&] { return make_batcher(readout_of(output), Padding::none, size); });
 }
 
 }  // namespace weft

@@ -10,6 +10,7 @@
 
 #include "weft/tasks/batcher.h"
 #include "weft/tasks/generation/generator.h"
+#include "weft/tasks/image_batchers.h"
 #include "weft/tasks/lazy.h"
 #include "weft/tasks/nodes/layerwise.h"
 #include "weft/tasks/source.h"
@@ -44,10 +45,13 @@ class LoadedModel {
   Generator& generator();
   LayerwisePass& layerwise();
 
-  /// The queue of the pass that `key` names. `readout` is used if that pass is new.
+  /// The queue of the pass that `key` names. `readout` is used if that pass is new. Images have the size that
+  /// the image processor gives them.
   Batcher& batcher(std::string_view key, const ForwardPass::Readout& readout, Padding padding = Padding::none);
   /// Logits are f32; hidden states are of the compute type.
   Batcher& batcher(ModelOutput output, Padding padding = Padding::none);
+  /// The same for a caller's own pixels of `size`, by default the trained one; or else for text.
+  std::shared_ptr<Batcher> batcher(ModelOutput output, const std::optional<ImageSize>& size);
 
   /// Changes to `adapted`, which has more parameters and the same facts, and drops the programs of the old network.
   void adapt(const Network& adapted);
@@ -58,6 +62,10 @@ class LoadedModel {
   std::atomic<bool> base_was_trained = false;  ///< Its weights, adapters aside, may no longer be the checkpoint's.
 
  private:
+  ForwardPass::Readout readout_of(ModelOutput output) const;
+  Batcher make_batcher(const ForwardPass::Readout& readout, Padding padding,
+                       const std::optional<ImageSize>& size) const;
+
   std::string name_;
   int64_t batch_tokens_;
   Context context_;
@@ -74,6 +82,7 @@ class LoadedModel {
   Lazy<LayerwisePass> layerwise_;
   std::mutex batchers_mutex_;
   std::map<std::pair<std::string, Padding>, Lazy<Batcher>> batchers_;
+  ImageBatchers image_batchers_;
 };
 
 }  // namespace weft

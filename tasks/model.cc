@@ -2,12 +2,25 @@
 #include "weft/tasks/model.h"
 
 #include "weft/runtime/require.h"
+#include "weft/tasks/loaded_engine.h"
 #include "weft/tasks/loaded_model.h"
 #include "weft/tasks/replicas.h"
 
 namespace weft {
+namespace {
+
+Executor& executor_of(const Model& model) {
+  return model.engine() ? model.engine()->program().executor() : model.loaded()->executor();
+}
+
+}  // namespace
 
 Model Model::load(const std::string& name, const ModelOptions& options) {
+  if (is_engine_file(name)) {
+    Model model(nullptr);
+    model.engine_ = std::make_shared<LoadedEngine>(name, options);
+    return model;
+  }
   if (device_list(options.device).size() == 1) return Model(std::make_shared<LoadedModel>(name, options));
   auto replicas = std::make_shared<Replicas>(name, options);
   Model model = replicas->models().front();
@@ -46,21 +59,21 @@ std::vector<Score> Model::score(const Prompts& prompts, const ScoreOptions& opti
 }
 
 const Tokenizer& Model::tokenizer() const { return loaded()->tokenizer(); }
-bool Model::has_tokenizer() const { return loaded()->find_tokenizer().has_value(); }
+bool Model::has_tokenizer() const { return !engine_ && loaded()->find_tokenizer().has_value(); }
 const Facts& Model::facts() const { return loaded()->facts(); }
-const Context& Model::context() const { return loaded()->context(); }
-DType Model::dtype() const { return loaded()->dtype(); }
+const Context& Model::context() const { return executor_of(*this).context(); }
+DType Model::dtype() const { return engine_ ? engine_->dtype() : loaded()->dtype(); }
 int Model::replicas() const { return replicas_ ? static_cast<int>(replicas_->models().size()) : 1; }
 
 Tensors Model::parameters() const {
   const std::lock_guard lock(context());
   context().wait();
-  return loaded()->executor().weights().values();
+  return executor_of(*this).weights().values();
 }
 
 MemoryUse Model::memory() const {
   const std::lock_guard lock(context());
-  return loaded()->executor().memory();
+  return executor_of(*this).memory();
 }
 
 }  // namespace weft

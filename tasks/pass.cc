@@ -48,8 +48,9 @@ void validate_features(const PackedBatch& batch, const Facts& facts) {
 
 void validate_pixels(const TensorView& pixels, const ImageSize& size) {
   require(!pixels.shape.empty(), "the model reads images, not text");
-  const Shape expected{pixels.shape[0], size.channels, size.height, size.width};
-  require(pixels.shape == expected, "the pixel values have shape {}, but the model reads {}", pixels.shape, expected);
+  const Shape& shape = pixels.shape;
+  require(shape.rank() == 4 && shape[1] == size.channels && shape[2] > 0 && shape[3] > 0,
+          "the pixel values have shape {}, but the model reads [images, {}, height, width]", shape, size.channels);
   require(is_float(pixels.dtype), "pixel values must be floats, not {}", pixels.dtype);
 }
 
@@ -91,11 +92,20 @@ void validate(const PackedBatch& batch, const Facts& facts) {
                   "target");
 }
 
+std::optional<ImageSize> image_size_of(const Shape& pixels) {
+  return pixels.rank() == 4 ? std::optional(ImageSize{pixels[1], pixels[2], pixels[3]}) : std::nullopt;
+}
+
 Extent extent_of(const PackedBatch& batch) {
   return {.sequences = batch.pixels.shape.empty() ? std::ssize(batch.lengths) : batch.pixels.shape[0],
           .tokens = batch.features.empty() ? std::ssize(batch.ids)
                                            : std::reduce(batch.lengths.begin(), batch.lengths.end(), int64_t{0}),
           .target_tokens = std::ssize(batch.target_ids)};
+}
+
+Facts with_image_size(Facts facts, const std::optional<ImageSize>& size) {
+  if (size) facts.image = size;
+  return facts;
 }
 
 NetworkInputs add_inputs(Graph& graph, const Facts& facts, const Dim& sequences, DType pixel_type) {
@@ -131,12 +141,12 @@ void add_feeds(const PackedBatch& batch, bool with_type_ids, std::vector<int32_t
   }
 }
 
-ForwardPass::ForwardPass(const Network& network, DType dtype, std::shared_ptr<Executor> executor,
+ForwardPass::ForwardPass(const Network& network, const Facts& facts, DType dtype, std::shared_ptr<Executor> executor,
                          const Readout& readout, Padding padding)
-    : padding_(padding), program_(compile(build(Graph(), network, dtype, readout), std::move(executor))) {}
+    : padding_(padding), program_(compile(build(Graph(), network, facts, dtype, readout), std::move(executor))) {}
 
-Graph& ForwardPass::build(Graph&& graph, const Network& network, DType dtype, const Readout& readout) {
-  const Facts& facts = network.facts();
+Graph& ForwardPass::build(Graph&& graph, const Network& network, const Facts& facts, DType dtype,
+                          const Readout& readout) {
   NetworkInputs inputs = add_inputs(graph, facts, symbol("sequences"));
   if (padding_ == Padding::left) inputs.source.positions = graph.input("positions", i32, {symbol("tokens")});
   reads_type_ids_ = facts.type_count > 0;

@@ -21,6 +21,11 @@ struct Extent {
 
 Extent extent_of(const PackedBatch& batch);
 
+/// Nothing unless the shape is that of a batch of images.
+std::optional<ImageSize> image_size_of(const Shape& pixels);
+/// The facts to declare inputs by, for images of `size` if there is one.
+Facts with_image_size(Facts facts, const std::optional<ImageSize>& size);
+
 /// Declares what a network with these facts reads of a batch. Pixels of a 16-bit type are rounded by the host's
 /// threads, and take half the time on the bus.
 NetworkInputs add_inputs(Graph& graph, const Facts& facts, const Dim& sequences, DType pixel_type = f32);
@@ -41,8 +46,9 @@ class ForwardPass {
   /// Makes the output, [rows, width], from the network's. `source` holds the sequences of its text, if it reads any.
   using Readout = std::function<Variable(const NetworkOutputs& outputs, const Sequences& source)>;
 
-  ForwardPass(const Network& network, DType dtype, std::shared_ptr<Executor> executor, const Readout& readout,
-              Padding padding);
+  /// `facts` are the network's, but for the size of the images that this pass reads.
+  ForwardPass(const Network& network, const Facts& facts, DType dtype, std::shared_ptr<Executor> executor,
+              const Readout& readout, Padding padding);
 
   /// For a readout: the sequences without their skipped tokens.
   static Sequences skipping(const Sequences& sequences);
@@ -62,7 +68,7 @@ class ForwardPass {
   int64_t tokens(const Extent& extent) const;
 
  private:
-  Graph& build(Graph&& graph, const Network& network, DType dtype, const Readout& readout);
+  Graph& build(Graph&& graph, const Network& network, const Facts& facts, DType dtype, const Readout& readout);
 
   Padding padding_;
   Type output_;

@@ -32,4 +32,15 @@ Measurement measure_clustered(const ModelOptions& options, double seconds) {
       attention(queries, keys, values, pack_evenly(keys.graph(), count, length), {.heads = heads}, method), seconds);
 }
 
+Measurement measure_group_norm(const ModelOptions& options, double seconds) {
+  constexpr int64_t channels = 320, calls = 20;
+  TimedGraph timed(options);
+  const Variable scale = timed.weight({channels}, 1), shift = timed.weight({channels}, 0.1f);
+  Variable x = timed.input("x", {2, channels, 64, 64});
+  for (int call = 0; call < calls; ++call) x = silu(group_norm(x, 32, scale, shift));
+  Measurement measured = timed.time(x, seconds);
+  measured.milliseconds /= calls, measured.mean_milliseconds /= calls;
+  return measured;
+}
+
 }  // namespace weft::tools

@@ -26,7 +26,7 @@ size_t parse_bytes(std::string_view text) {
 }
 
 void ModelCommand::add_model() {
-  add("model", model_, "A hub id, a checkpoint folder, a .pt file, a YAML definition, or A:B for an ensemble")
+  add("model", model_, "A hub id, a checkpoint folder, a .pt file, an engine, a YAML definition, or A:B for an ensemble")
       .required = true;
 }
 

@@ -90,6 +90,8 @@ std::vector<Workload> workloads() {
       {.name = "gat", .measure = measure_gat},
       {.name = "train-gat", .measure = measure_gat_training},
       {.name = "clustered", .measure = measure_clustered},
+      {.name = "group-norm", .measure = measure_group_norm},
+      {"internvit", {"internvl_vision", "InternVLVisionModel", {{"attention_bias", "true"}}}, {even(8, 1025)}},
       {"cpu-minilm-1", minilm, {even(1, 16)}},
       {"cpu-bert-1", bert, {even(1, 128)}},
       {"cpu-bert-8", bert, {even(8, 128)}},

@@ -54,5 +54,7 @@ Measurement measure_gat(const ModelOptions& options, double seconds);
 Measurement measure_gat_training(const ModelOptions& options, double seconds);
 /// Improved clustered attention on long sequences, with the hashing and the clustering.
 Measurement measure_clustered(const ModelOptions& options, double seconds);
+/// One of 20 chained group norms with SiLU, of a diffusion model's size.
+Measurement measure_group_norm(const ModelOptions& options, double seconds);
 
 }  // namespace weft::tools

@@ -39,7 +39,7 @@ Variable add_positions(const LayerCall& call, Variable table) {
   const int64_t count = table.shape()[0].size, offset = call.size("offset", 0, 0);
   require(offset < count, "{}: the offset {} leaves none of {} rows", call.step.layer, offset, count);
   require(stream.positions, "{}: the stream has no positions", call.step.layer);
-  require(call.assembly.even_length.value_or(0) <= count - offset, "{}: there are more patches than positions",
+  require(trained_length(call.assembly).value_or(0) <= count - offset, "{}: there are more patches than positions",
           call.step.layer);
   call.assembly.limit_positions(count - offset);
 
@@ -50,11 +50,11 @@ Variable add_positions(const LayerCall& call, Variable table) {
     const auto skipped = static_cast<int32_t>(call.size("skip", std::nullopt, 0));
     return call.x + gather_padded(rows_from(offset - 1), ordinals(stream.ids, stream.sequences, skipped), 0);
   }
-  return call.x + gather(rows_from(offset), stream.positions);
+  return call.x + gather(fit_positions_to_image(call.assembly, rows_from(offset)), stream.positions);
 }
 
 Variable positions(const LayerCall& call) {
-  const Shape shape = {call.size("count", call.assembly.even_length), call.input().width()};
+  const Shape shape = {call.size("count", trained_length(call.assembly)), call.input().width()};
   const Initializer initializer = call.initializer(shape, 1 / std::sqrt(shape[1]));
   if (call.choice<bool>("stored", {{"table", true}, {"batch", false}}))
     return add_positions(call, call.weight(shape, initializer));
@@ -89,7 +89,7 @@ struct Sinusoids {
 };
 
 Variable sinusoids(const LayerCall& call) {
-  const Sinusoids waves{call.size("count", call.assembly.even_length),
+  const Sinusoids waves{call.size("count", trained_length(call.assembly)),
                         call.input().width(),
                         call.size("offset", 0, 0),
                         call.positive("base", 10'000),

@@ -2,6 +2,7 @@
 #include "weft/formats/json.h"
 #include "weft/models/layers/layers.h"
 #include "weft/ops/elementwise/elementwise.h"
+#include "weft/ops/layout/layout.h"
 #include "weft/runtime/spelling.h"
 
 namespace weft {
@@ -39,6 +40,9 @@ Variable side_by_side(const LayerCall& call) {
   return joined;
 }
 
+/// Along the channels of images, and the width of rows.
+Variable join_channels(Variable first, Variable second) { return concat({first, second}, 1); }
+
 Variable keep(const LayerCall& call) {
   call.assembly.kept[call.get<std::string>("as")] =
       call.has_branch("layers") ? call.run("layers", call.input()) : call.input();
@@ -63,6 +67,7 @@ std::vector<LayerType> flow_layers() {
           {"repeat", repeat, {"times"}, {"layers"}},
           {"add", side_by_side<add>, {}, {"layers"}},
           {"multiply", side_by_side<multiply>, {}, {"layers"}},
+          {"concat", side_by_side<join_channels>, {}, {"layers"}},
           {"keep", keep, {"as"}, {"layers"}},
           {"use", use, {"value"}}};
 }

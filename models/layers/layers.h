@@ -74,6 +74,11 @@ struct LayerType {
 
 const std::vector<LayerType>& layer_types();
 
+/// The length of an image's sequence at the size that the model was trained on. Nothing for text.
+std::optional<int64_t> trained_length(const Assembly& assembly);
+/// `table` has a row for each position of that sequence. For another size, the rows of its patches are resized.
+Variable fit_positions_to_image(Assembly& assembly, Variable table);
+
 // The families, one to a file.
 std::vector<LayerType> flow_layers();
 std::vector<LayerType> row_layers();

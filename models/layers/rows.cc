@@ -1,4 +1,5 @@
 // Layers that work on each row by itself, and the pooling of rows.
+#include "weft/formats/json.h"
 #include "weft/models/layers/layers.h"
 #include "weft/ops/dropout/dropout.h"
 #include "weft/ops/ops.h"
@@ -30,6 +31,34 @@ Variable bias_layer(const LayerCall& call) {
   const Variable bias = call.assembly.parameter(
       {.shape = shape, .optional = call.get("optional", false), .learns = call.get("learns", true)});
   return bias ? call.x + reshape(bias, {width}) : call.x;
+}
+
+Variable layer_scale_layer(const LayerCall& call) {
+  const Initializer start{Initializer::Kind::constant, call.get<double>("init", 1)};
+  return call.x * call.assembly.parameter({"", {call.input().width()}, start});
+}
+
+/// Lists within lists make more dimensions.
+Variable constant_layer(const LayerCall& call) {
+  const Json given = call.value("values");
+  Shape shape;
+  for (const Json* list = &given; list->is_array() && !list->empty(); list = &list->front())
+    shape.push_back(list->size());
+  std::vector<Json> items = {given};
+  for (const int64_t size : shape)
+    for (const Json& list : std::exchange(items, {})) {
+      require(list.is_array() && std::ssize(list) == size, "constant: the lists in {} differ in length",
+              excerpt(given));
+      items.insert(items.end(), list.begin(), list.end());
+    }
+  const auto values = within("constant", [&] { return as<std::vector<float>>(items); });
+  return call.assembly.constant(given.dump(), call.assembly.dtype, [&] { return Tensor::from(values).reshape(shape); });
+}
+
+Variable chunk_layer(const LayerCall& call) {
+  const int64_t width = call.input().width(), parts = call.size("of"), part = call.size("part", std::nullopt, 0);
+  require(width % parts == 0 && part < parts, "chunk: rows of {} have no part {} of {} equal ones", width, part, parts);
+  return slice(call.x, -1, part * width / parts, (part + 1) * width / parts);
 }
 
 Variable layer_norm_layer(const LayerCall& call) {
@@ -85,6 +114,9 @@ std::vector<LayerType> row_layers() {
   return {{"linear", linear_layer, {"name", "size", "bias", "stored", "tied", "tied_bias", "init"}},
           {"features", features_layer, {"name", "count", "size", "bias", "init"}},
           {"bias", bias_layer, {"name", "stored", "optional", "learns"}},
+          {"layer_scale", layer_scale_layer, {"name", "init"}},
+          {"constant", constant_layer, {"values"}},
+          {"chunk", chunk_layer, {"part", "of"}},
           {"layer_norm", layer_norm_layer, {"name", "eps", "bias"}},
           {"rms_norm", rms_norm_layer, {"name", "eps"}},
           {"activation", activation_layer, {"function"}},

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "weft/graph/stored_op.h"
 #include "weft/ops/elementwise/elementwise.h"
 #include "weft/ops/layout/axis.h"
 #include "weft/ops/layout/cast.h"
@@ -54,6 +55,13 @@ class Concat : public Op {
   int axis_;
   std::vector<int64_t> sizes_;
 };
+
+const StoredOp& stored_concat = StoredOp::define<Concat>(
+    "concat",
+    [](const Concat& op) {
+      return Attributes{{"axis", op.axis()}};
+    },
+    [](const StoredNode& node) { return concat(node.inputs, node.get<int>("axis")); });
 
 struct Pad : Op {
   Pad(int axis, int64_t begin, int64_t size) : axis(axis), begin(begin), size(size) {}

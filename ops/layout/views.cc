@@ -2,11 +2,13 @@
 #include <algorithm>
 #include <numeric>
 
+#include "weft/graph/stored_op.h"
 #include "weft/ops/layout/axis.h"
 #include "weft/ops/layout/layout.h"
 #include "weft/ops/layout/pad.h"
 #include "weft/ops/layout/views.h"
 #include "weft/ops/reduce/op.h"
+#include "weft/ops/sum_to/op.h"
 
 namespace weft {
 namespace {
@@ -19,6 +21,7 @@ class ShapedView : public ViewOp {
   explicit ShapedView(Dims shape) : shape_(std::move(shape)) {}
 
   std::vector<Type> infer(std::span<const Variable> inputs) const final { return {{inputs[0].dtype(), shape_}}; }
+  Attributes attributes() const { return {{"shape", shape_}}; }
 
  private:
   Dims shape_;
@@ -62,6 +65,8 @@ class Permute : public ShapedView {
     return {permute(backward.gradients[0], inverse())};
   }
 
+  Attributes attributes() const { return {{"order", Dims(order_.begin(), order_.end())}}; }
+
   std::vector<int> inverse() const {
     std::vector<int> inverse(order_.size());
     for (int axis = 0; axis < std::ssize(order_); ++axis) inverse[order_[axis]] = axis;
@@ -98,6 +103,8 @@ class Slice : public ViewOp {
     return input.slice(axis_, begin_, end_);
   }
 
+  Attributes attributes() const { return {{"axis", axis_}, {"begin", begin_}, {"end", end_}}; }
+
   std::optional<Columns> columns(Variable whole) const {
     return axis_ + 1 == whole.shape().rank() ? std::optional(Columns{whole, begin_, end_}) : std::nullopt;
   }
@@ -116,6 +123,7 @@ class Broadcast : public ShapedView {
   std::vector<Variable> gradient(const Backward& backward) const override {
     const Variable out = backward.gradients[0];
     const Dims &from = backward.inputs[0].shape(), &to = out.shape();
+    if (to.rank() - std::ranges::count_if(to, &Dim::fixed) > 1) return {sum_to(out, from)};
     const int added = to.rank() - from.rank();
     // The stretched axes become the rows of a matrix to sum. If the others hold a symbol, they become its columns.
     std::vector<int> order(to.size());
@@ -134,6 +142,25 @@ class Broadcast : public ShapedView {
     return result;
   }
 };
+
+const StoredOp& stored_reshape =
+    StoredOp::define<Reshape>("reshape", std::mem_fn(&Reshape::attributes),
+                              [](const StoredNode& node) { return reshape(node[0], node.get<Dims>("shape")); });
+
+const StoredOp& stored_permute =
+    StoredOp::define<Permute>("permute", std::mem_fn(&Permute::attributes), [](const StoredNode& node) {
+      const Shape order = node.get<Dims>("order").resolve();
+      return permute(node[0], std::vector<int>(order.begin(), order.end()));
+    });
+
+const StoredOp& stored_slice =
+    StoredOp::define<Slice>("slice", std::mem_fn(&Slice::attributes), [](const StoredNode& node) {
+      return slice(node[0], node.get<int>("axis"), node.get<int64_t>("begin"), node.get<int64_t>("end"));
+    });
+
+const StoredOp& stored_broadcast =
+    StoredOp::define<Broadcast>("broadcast", std::mem_fn(&Broadcast::attributes),
+                                [](const StoredNode& node) { return broadcast(node[0], node.get<Dims>("shape")); });
 
 }  // namespace
 

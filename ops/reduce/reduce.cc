@@ -5,6 +5,7 @@
 #include "weft/ops/layout/layout.h"
 #include "weft/ops/matmul/matmul.h"
 #include "weft/ops/reduce/op.h"
+#include "weft/ops/sum_to/op.h"
 
 namespace weft {
 namespace {
@@ -30,6 +31,11 @@ Variable sum_columns(Variable x) {
 
 Variable sum(Variable x) {
   require_floats("sum", x);
+  // No matrix has the product of two symbols as its rows, so all but the first are summed away before.
+  Dims kept = x.shape();
+  for (int symbols = 0; Dim & dim : kept)
+    if (!dim.fixed() && symbols++ > 0) dim = 1;
+  if (kept != x.shape()) x = sum_to(cast(x, f32), kept);
   const Dim width = x.shape().rank() > 1 && x.shape().back().fixed() ? x.width() : 1;
   const Variable columns = x.graph().add<SumRows>({reshape(x, {-1, width})}, f32, true);
   return reshape(width == 1 ? columns : sum_rows(reshape(columns, {-1, 1}), f32), {});

@@ -51,7 +51,7 @@ class ModelObjective : public Objective {
       require(problem == usual, "training a head of {} labels for {} is not implemented", facts_.labels.size(),
               problem);
     }
-    for (const char* key : {"encoder_layerdrop", "decoder_layerdrop"})
+    for (const char* key : {"encoder_layerdrop", "decoder_layerdrop", "drop_path_rate"})
       require(options_.dropout || field_or(network_.config(), key, 0.0) == 0,
               "the config's {} is not implemented; set `dropout` to train with that rate alone", key);
     require(!regresses_ || options_.label_smoothing_factor == 0, "regression has no labels to smooth");
@@ -61,7 +61,8 @@ class ModelObjective : public Objective {
   Graph graph(const Variant& variant) const override {
     Graph graph;
     const bool embeds = task_ == Task::embedding;
-    NetworkInputs inputs = add_inputs(graph, facts_, embeds ? Dim(variant.sequences) : symbol("sequences"), dtype_);
+    NetworkInputs inputs = add_inputs(graph, with_image_size(facts_, variant.image),
+                                      embeds ? Dim(variant.sequences) : symbol("sequences"), dtype_);
     inputs.nodes = &sampled_nodes();
     inputs.training = variant.training;
     inputs.dropout = options_.dropout;
@@ -88,15 +89,17 @@ class ModelObjective : public Objective {
     require(sequences > 0, "the batch is empty");
     require(task_ != Task::seq2seq || !batch.target_lengths.empty(), "the batch has no targets");
     require(regresses_ || batch.scores.empty(), "scores are for a classifier with one label");
+    std::optional<ImageSize> image = image_size_of(batch.pixels.shape);
+    if (image == facts_.image) image.reset();
     if (task_ == Task::embedding) {
       require(batch.group >= 2 && sequences % batch.group == 0 && batch.labels.empty(),
               "embedding needs groups of 2 or more sequences and no labels, but the batch has {} in groups of {}",
               sequences, batch.group);
-      return {.sequences = sequences, .group = batch.group};
+      return {.sequences = sequences, .group = batch.group, .image = image};
     }
     require(batch.group == 0, "groups are for embedding, not for {}", task_);
     if (needs_labels || task_ == Task::masked_lm || !batch.labels.empty() || !batch.scores.empty()) check_labels(batch);
-    return {};
+    return {.image = image};
   }
 
   void feed(const Batch& batch, float weight, std::vector<Feed>& feeds) override {

@@ -21,6 +21,7 @@ struct Variant {
   bool training = true;              ///< With dropout and label smoothing.
   bool exposed = false;              ///< With the logits as an output, which then must be held whole.
   int64_t sequences = 2, group = 2;  ///< Of a graph whose shape depends on them.
+  std::optional<ImageSize> image;    ///< By default the size that the model was trained on.
 
   auto operator<=>(const Variant&) const = default;  // NOLINT(modernize-use-nullptr): it misreads the `0`.
 };

@@ -42,14 +42,17 @@ std::set<std::string> frozen_among(const Candidates& candidates, const std::vect
   return frozen;
 }
 
-LearnerOptions choose_learning(const Candidates& candidates, const Weights& weights, const TrainOptions& options) {
+/// A network's names tell the gain of a norm, a `weight`, from other vectors such as a layer scale. A graph's do not.
+LearnerOptions choose_learning(const Candidates& candidates, const Weights& weights, const TrainOptions& options,
+                               bool of_network) {
   require(!candidates.empty(), "there is no parameter to learn");
   const std::set<std::string> frozen = frozen_among(candidates, options.freeze);
   std::set<std::string> learning, decaying;
   for (const auto& [name, alias] : candidates) {
     if (!frozen.contains(name)) learning.insert(name);
     // transformers goes by name, and so also spares T5's table of position biases.
-    if (weights.at(name).shape.size() >= 2 && name.find("bias") == std::string::npos) decaying.insert(name);
+    const bool may_be_gain = weights.at(name).shape.size() < 2 && (!of_network || name.ends_with("weight"));
+    if (!may_be_gain && name.find("bias") == std::string::npos) decaying.insert(name);
   }
   require(!learning.empty(), "every parameter is frozen");
   return {.optimizer = {.kind = options.optim == Optim::adamw ? Optimizer::Kind::adamw : Optimizer::Kind::sgd,
@@ -138,7 +141,7 @@ Trainee::Trainee(const Model& handle, const TrainOptions& options)
   const Network network = with_lora(model->network(), options);
   objective = model_objective(model->context(), network, model->source().modules().value_or(SentenceTransformer()),
                               *task, dtype, options);
-  learner_options = choose_learning(candidates_of(network), network.weights(), options);
+  learner_options = choose_learning(candidates_of(network), network.weights(), options, true);
 
   // The model changes only now that the options have been accepted.
   if (network.adapters() != model->network().adapters()) model->adapt(network);
@@ -157,7 +160,7 @@ Trainee::Trainee(const Graph& graph, Weights weights, Context context, const Tra
     if (parameter.dtype() == bf16) dtype = bf16;
     if (is_float(parameter.dtype())) candidates.emplace(parameter.name(), parameter.name());
   }
-  learner_options = choose_learning(candidates, executor->weights(), options);
+  learner_options = choose_learning(candidates, executor->weights(), options, false);
 }
 
 }  // namespace weft

@@ -113,6 +113,13 @@ CASES = {
     "vit-odd": Case(
         "ViTModel", stack(78, 3, 1, image_size=[17, 22], patch_size=[5, 7], qkv_bias=False), original_names=False
     ),
+    "dinov2": Case("Dinov2ForImageClassification", stack(32, 1, 2, image_size=24, patch_size=8, id2label=TAGS)),
+    "dinov2-odd-gated": Case("Dinov2Model", stack(30, 3, 1, image_size=15, patch_size=5, use_swiglu_ffn=True)),
+    "internvit": Case("InternVLVisionModel", stack(32, 1, 2, image_size=16, patch_size=4, attention_bias=True)),
+    "internvit-odd-rms": Case(
+        "InternVLVisionModel",
+        stack(30, 3, 1, image_size=15, patch_size=5, use_qk_norm=True, norm_type="rms_norm", use_mean_pooling=False),
+    ),
     "marian": Case("MarianMTModel", translator(32, 1, 2, scale_embedding=True, activation_function="swish")),
     "marian-odd": Case(
         "MarianMTModel", translator(21, 3, 1, share_encoder_decoder_embeddings=False, decoder_vocab_size=VOCABULARY)
@@ -190,8 +197,8 @@ def make_batch(config: Any, architecture: str) -> dict[str, list[torch.Tensor]]:
     """Keyword arguments of the model, each as a list with an entry for each sequence."""
     # A classifier gives few numbers for a sequence, and the size of an error needs many to be measured.
     classifies = architecture.endswith(("ForSequenceClassification", "ForImageClassification"))
-    if config.model_type == "vit":
-        sides = config.image_size if isinstance(config.image_size, list) else [config.image_size] * 2
+    if hasattr(config, "patch_size"):
+        sides = config.image_size if isinstance(config.image_size, list | tuple) else [config.image_size] * 2
         return {"pixel_values": list(torch.randn(32 if classifies else 3, config.num_channels, *sides).half().float())}
     batch = {"input_ids": sequences(LENGTHS + [2, 5, 9, 4] * 7 if classifies else LENGTHS)}
     batch["input_ids"][2][[0, 5, 6, 34]] = PAD  # Within a text, it moves the positions of RoBERTa and FSMT.

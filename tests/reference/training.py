@@ -57,6 +57,9 @@ CASES = {
     "bert-embedding": Case("bert", "embedding"),
     "gpt2": Case("gpt2", "causal-lm"),
     "vit": Case("vit", "image-classification", "cosine"),
+    # These were made for smaller images, so their positions are resized.
+    "dinov2": Case("dinov2", "image-classification"),
+    "internvit": Case("internvit-odd-rms", "embedding"),
     "marian": Case("marian", "seq2seq", "inverse_sqrt", smoothing=0.1),
     "fsmt": Case("fsmt-odd", "seq2seq"),
     # Gated GELU: with ReLU, one unit that rounds to the other side of zero sends this tiny model on another course.
@@ -84,8 +87,9 @@ def sparse(labels: list[torch.Tensor]) -> list[torch.Tensor]:
 def make_batch(task: str, config: Any, lengths: list[int]) -> Rows:
     """Weft's fields of a batch, each with an entry for each sequence."""
     classes = [torch.randint(config.num_labels, (1,)) for _ in lengths]
-    if task == "image-classification":
-        return {"pixels": list(torch.randn(len(lengths), 1, 3, 32, 32).half().float()), "labels": classes}
+    if hasattr(config, "patch_size"):
+        images = {"pixels": list(torch.randn(len(lengths), 1, 3, 32, 32).half().float())}
+        return images if task == "embedding" else images | {"labels": classes}
     ids = words(lengths)
     batch = {"ids": ids}
     if config.model_type == "bert":
@@ -125,9 +129,12 @@ def loss_of(model: Any, case: Case, batch: Rows) -> torch.Tensor:
         inputs |= {"decoder_input_ids": padded("target_ids", PAD), "use_cache": False}
     output = model(**inputs)[0]
 
-    if case.task == "embedding":  # sentence-transformers' MultipleNegativesRankingLoss, over the mean of the tokens.
-        mask = inputs["attention_mask"][..., None]
-        vectors = functional.normalize((output * mask).sum(1) / mask.sum(1))
+    if case.task == "embedding":  # sentence-transformers' MultipleNegativesRankingLoss.
+        if "pixels" in batch:
+            vectors = functional.normalize(output[:, 0])
+        else:
+            mask = inputs["attention_mask"][..., None]
+            vectors = functional.normalize((output * mask).sum(1) / mask.sum(1))
         anchors, candidates = vectors[::GROUP], torch.cat([vectors[i::GROUP] for i in range(1, GROUP)])
         return functional.cross_entropy(SIMILARITY_SCALE * anchors @ candidates.T, torch.arange(len(anchors)))
     labels = padded("labels", IGNORED).flatten()

@@ -36,6 +36,8 @@ std::vector<Case> cases() {
           {"bert-embedding", "bert"},
           {"gpt2", "gpt2"},
           {"vit", "vit", {.lr_scheduler_type = cosine}},
+          {"dinov2", "dinov2"},
+          {"internvit", "internvit-odd-rms"},
           {"marian", "marian", {.lr_scheduler_type = inverse_sqrt, .label_smoothing_factor = 0.1f}},
           {"fsmt", "fsmt-odd"},
           {"t5", "t5-odd-flan"},

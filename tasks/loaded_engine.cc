@@ -1,0 +1,65 @@
+// Opens an engine with a model's options, and runs it.
+#include "weft/tasks/loaded_engine.h"
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+
+#include "weft/models/engine.h"
+#include "weft/ops/compile.h"
+#include "weft/runtime/require.h"
+#include "weft/tasks/replicas.h"
+
+namespace weft {
+namespace {
+
+Program open(const std::string& name, const ModelOptions& options) {
+  require(options.definition.empty() && options.architecture.empty() && options.config.empty() &&
+              options.base_model.empty() && !options.random_weights,
+          "{}: an engine has its graph and its weights, and takes no definition, config or other weights", name);
+  require(device_list(options.device).size() == 1, "{}: an engine runs on one device, not a list", name);
+  require(options.threads >= 0, "threads must not be negative");
+  const Engine engine(name);
+  const Context context(options.device, {.threads = options.threads, .stream = options.stream, .log = options.log});
+  return within(name, [&] {
+    return compile(engine.graph, context, engine.weights,
+                   {.memory_limit = options.memory_limit, .quantize = options.quantize, .profile = options.profile});
+  });
+}
+
+}  // namespace
+
+bool is_engine_file(const std::string& name) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(name, ignored)) return false;
+  std::string start(256, '\0');
+  std::ifstream(name, std::ios::binary).read(start.data(), std::ssize(start));
+  return name.ends_with(".weft") || start.find(R"("format":"weft-engine")") != std::string::npos;
+}
+
+LoadedEngine::LoadedEngine(const std::string& name, const ModelOptions& options) : program_(open(name, options)) {
+  require(options.dtype.value_or(dtype()) == dtype(), "{}: an engine computes in the type of its graph, which is {}",
+          name, dtype());
+}
+
+DType LoadedEngine::dtype() const {
+  for (const Role role : {Role::input, Role::parameter})
+    for (const Variable variable : program_.graph().variables(role))
+      if (is_float(variable.dtype())) return variable.dtype();
+  return f32;
+}
+
+Tensors LoadedEngine::forward(const Tensors& inputs) {
+  for (const Variable input : program_.graph().variables(Role::input))
+    if (const auto given = inputs.find(input.name()); given != inputs.end())
+      require(is_float(input.dtype()) || !is_float(given->second.dtype), "input '{}' must hold integers, not {}",
+              input.name(), given->second.dtype);
+  Tensors outputs = program_.run(inputs);
+  const auto is_finite = [](float value) { return std::isfinite(value); };
+  for (const auto& [name, values] : outputs)
+    require(!is_float(values.dtype) || std::ranges::all_of(values.values<float>(), is_finite),
+            "the output '{}' is not finite", name);
+  return outputs;
+}
+
+}  // namespace weft

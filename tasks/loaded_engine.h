@@ -1,0 +1,28 @@
+// What a Model is made of when its name is an engine file.
+#pragma once
+
+#include "weft/formats/safetensors.h"
+#include "weft/graph/program.h"
+#include "weft/tasks/model_options.h"
+
+namespace weft {
+
+/// Whether `name` is a file that ends in `.weft`, or that starts as an engine does.
+bool is_engine_file(const std::string& name);
+
+class LoadedEngine {
+ public:
+  LoadedEngine(const std::string& name, const ModelOptions& options);
+
+  /// Throws if an output is not finite.
+  Tensors forward(const Tensors& inputs);
+
+  Program& program() { return program_; }
+  /// Of the first input of floats, or else of the first parameter of floats.
+  DType dtype() const;
+
+ private:
+  Program program_;
+};
+
+}  // namespace weft
