@@ -76,10 +76,21 @@ void sort_on_gpu(const Groups& groups, const Context& context);
 /// so many reach, a bit at a time.
 WEFT_HOST_DEVICE inline void choose_best(const float* scores, int count, int wanted, int32_t* places) {
   const auto level = [&](int i) { return searching::ordinal(scores[i]); };
+  // A warp keeps the first ones in registers.
+  constexpr int held_by_each = team::size > 1 ? 32 : 1, held = held_by_each * team::size;
+  uint32_t own[held_by_each];
+  WEFT_UNROLL
+  for (int i = 0; i < held_by_each; ++i)
+    own[i] = i * team::size + team::rank() < count ? level(i * team::size + team::rank()) : 0;
+
   uint32_t bar = 0;
   int passing = count;
   for (uint32_t bit = 1U << 31; bit && passing > wanted; bit /= 2) {
-    const int reach = team::sum(count, [&](int i) -> int { return level(i) >= (bar | bit); });
+    int reach = 0;
+    WEFT_UNROLL
+    for (const uint32_t value : own) reach += value >= (bar | bit);
+    reach = team::total(reach);
+    if (count > held) reach += team::sum(count - held, [&](int i) -> int { return level(held + i) >= (bar | bit); });
     if (reach >= wanted) bar |= bit, passing = reach;
   }
   int taken = 0;

@@ -76,13 +76,13 @@ struct Meeting {
   static int64_t parts(const Work& w) { return int64_t{w.slots.tiling.count(keys_per_product)} * w.heads.count; }
 
   WEFT_HOST_DEVICE int clusters() const { return w.slots.clusters_in(first.span); }
-  WEFT_HOST_DEVICE Block by_cluster(float* array) const {
+  WEFT_HOST_DEVICE Submatrix by_cluster(float* array) const {
     return {array + first.index * w.heads.size, clusters(), w.heads.size, int64_t{w.heads.count} * w.heads.size};
   }
-  WEFT_HOST_DEVICE Block by_key(const Rows<float>& rows) const {
+  WEFT_HOST_DEVICE Submatrix by_key(const Rows<float>& rows) const {
     return {w.at(rows, keys.begin, first.head), keys.size(), w.heads.size, rows.stride};
   }
-  WEFT_HOST_DEVICE Block by_pair(float* array) const {
+  WEFT_HOST_DEVICE Submatrix by_pair(float* array) const {
     return {w.line(array, first) + (keys.begin - first.span.begin), clusters(), keys.size(), w.rows()};
   }
 };
@@ -127,10 +127,9 @@ void gather_rows(const Steps& steps, const Work& w, float* pairs, Rows<float> ro
 /// `products[i]` becomes `factor` times the product of `vector` with the cluster's i-th best of `rows`.
 WEFT_HOST_DEVICE inline void score_top(const Work& w, const Cluster& c, const float* vector, const Rows<float>& rows,
                                        float factor, float* products) {
-  for (int i = 0; i < w.top_count(c.span); ++i) {
-    const float product = factor * team::dot(vector, w.at_top(rows, c, i), w.heads.size);
-    if (i % team::size == team::rank()) products[i] = product;
-  }
+  team::dots(
+      vector, w.heads.size, w.top_count(c.span), [&](int i) { return w.at_top(rows, c, i); }, products);
+  team::share(w.top_count(c.span), [&](int i) { products[i] *= factor; });
 }
 
 /// Fills `centroids`, `top`, and the three arrays of weights, before dropout. A vector's own weights sum to 1.

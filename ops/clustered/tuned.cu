@@ -1,7 +1,7 @@
 // Clustered attention on tensor cores. Behind the sort, it takes four kernels, and reads each operand about once:
 //
 //   find_centroids    the mean of each cluster's queries
-//   attend_centroids  their attention over a chunk of keys; it also stores the scores, and the highest of each 16
+//   attend_centroids  their attention over a chunk of keys; it also stores the scores, in runs of 16
 //   choose_keys       merges the chunks, finds the best keys, and takes their part out of the result
 //   attend_members    each query's attention over those keys
 #include "weft/ops/attention/tiled.cuh"
@@ -26,7 +26,9 @@ struct Tuned : Groups {
   int runs;       ///< Of 16 keys. Each sequence starts a new one.
   bool is_dense;  ///< Whether each chunk has a row of `parts` for every cluster. If not, two lie beside each token.
   Rows<T> centroids;
-  float *scores, *peaks;  ///< [heads, clusters, runs, 16] and [heads, clusters, runs]. They are not scaled.
+  float* peaks;  ///< [heads, clusters, runs]: the highest score of each run, not scaled.
+  /// [heads, runs, clusters, 16]: how far each score lies below that. So its error is small wherever its weight is not.
+  __half* gaps;
   float* parts;           ///< For each chunk, cluster and head: the weighted sum of values, its peak and its mass.
   float *rests, *masses;  ///< For each cluster: what the keys outside its best give it, and the weight of the best.
 
@@ -41,14 +43,20 @@ struct Tuned : Groups {
     const int64_t dense_rows = int64_t{slots.tiling.count(keys_per_chunk)} * clusters, sparse_rows = 2LL * rows();
     is_dense = dense_rows <= sparse_rows;
     centroids.data = scratch.take<T>(count() * heads.size), centroids.stride = heads.count * heads.size;
-    scores = scratch.take(lines * runs * fragment), peaks = scratch.take(lines * runs);
+    peaks = scratch.take(lines * runs), gaps = scratch.take<__half>(lines * runs * fragment);
     parts = scratch.take(std::min(dense_rows, sparse_rows) * heads.count * (heads.size + 2));
     rests = scratch.take(count() * heads.size), masses = scratch.take(count());
   }
 
-  __device__ int64_t first_run(const Cluster& c) const {
-    return (int64_t{c.head} * slots.most_clusters() + c.number) * runs + c.span.begin / fragment + c.sequence;
+  __device__ int first_run(const Cluster& c) const { return c.span.begin / fragment + c.sequence; }
+  __device__ float* peaks_of(const Cluster& c) const {
+    return peaks + (int64_t{c.head} * slots.most_clusters() + c.number) * runs + first_run(c);
   }
+  /// Of its first run. The next lie `run_step` apart.
+  __device__ __half* gaps_of(const Cluster& c) const {
+    return gaps + (int64_t{c.head} * runs + first_run(c)) * run_step() + c.number * fragment;
+  }
+  __device__ int64_t run_step() const { return slots.most_clusters() * fragment; }
   __device__ float* part(const Cluster& c, int chunk) const {
     const int64_t first =
         is_dense ? int64_t{c.span.begin / keys_per_chunk + c.sequence} * clusters : 2LL * c.span.begin;
@@ -80,6 +88,30 @@ __global__ void __launch_bounds__(threads) find_centroids(const Tuned<T> a) {
   float sum = 0;
   for (const auto& line : partial) sum += line[threadIdx.x];
   a.centroids.data[c.index * a.heads.size + threadIdx.x] = static_cast<T>(sum / max(size, 1));
+}
+
+/// Where a key's gap lies in its run: a lane holds the scores of two pairs that are eight keys apart.
+__device__ int stored_place(int key) { return key % 8 / 2 * 4 + key / 8 * 2 + key % 2; }
+
+/// Of `rows` clusters from `first` on, and `count` keys from their sequence's run `run` on.
+template <class T, int Head>
+__device__ void store_scores(const Tuned<T>& a, const Tiles<T, Head>& tiles, const Cluster& first, int rows, int run,
+                             int count, const Scores& scores) {
+  WEFT_UNROLL
+  for (int r = 0; r < 2; ++r) {
+    const int row = tiles.row_of(2 * r), quarter = tiles.lane % 4;
+    __half* gaps = a.gaps_of(first) + run * a.run_step() + row * fragment + quarter * 4;
+    float own_peak = 0;
+    for_fragments(count, [&](int k) {
+      const float *low = scores[2 * k] + 2 * r, *high = scores[2 * k + 1] + 2 * r;
+      const float peak = warp_reduce(fmaxf(fmaxf(low[0], low[1]), fmaxf(high[0], high[1])), Max(), 4);
+      const uint2 four{round_pair<__half>(peak - low[0], peak - low[1]),
+                       round_pair<__half>(peak - high[0], peak - high[1])};
+      if (row < rows) *reinterpret_cast<uint2*>(gaps + k * a.run_step()) = four;
+      if (k == quarter) own_peak = peak;
+    });
+    if (row < rows && quarter * fragment < count) a.peaks_of(first)[int64_t{row} * a.runs + run + quarter] = own_peak;
+  }
 }
 
 template <int Head>
@@ -125,20 +157,7 @@ __global__ void __launch_bounds__(threads, Head <= 64 ? 4 : 2)
     if (count < height)
       tiles.for_each(
           count, [&](int, int place, float& score) { score = place < count ? score : -INFINITY; }, scores);
-    WEFT_UNROLL
-    for (int r = 0; r < 2; ++r) {
-      const int row = tiles.row_of(2 * r), quarter = tiles.lane % 4, stored = a.top_k > 0 ? count : 0;
-      const int64_t run = a.first_run(first) + int64_t{row} * a.runs + (key - first.span.begin) / fragment;
-      float own_peak = 0;
-      for_fragments(stored, [&](int k) {
-        const float4 four{scores[2 * k][2 * r], scores[2 * k][2 * r + 1], scores[2 * k + 1][2 * r],
-                          scores[2 * k + 1][2 * r + 1]};
-        if (row < rows) reinterpret_cast<float4*>(a.scores + (run + k) * fragment)[quarter] = four;
-        const float peak = warp_reduce(fmaxf(fmaxf(four.x, four.y), fmaxf(four.z, four.w)), Max(), 4);
-        if (k == quarter) own_peak = peak;
-      });
-      if (row < rows && quarter * fragment < stored) a.peaks[run + quarter] = own_peak;
-    }
+    if (a.top_k > 0) store_scores(a, tiles, first, rows, (key - first.span.begin) / fragment, count, scores);
     softmax.weigh(scores, count, sums);
     typename Tiles<T, Head>::Weights weights;
     tiles.round(weights, scores);
@@ -160,9 +179,6 @@ __global__ void __launch_bounds__(threads, Head <= 64 ? 4 : 2)
   }
 #endif
 }
-
-/// Where a key's score lies in its run: a lane of `attend_centroids` holds two pairs that are eight keys apart.
-__device__ int stored_place(int key) { return key % 8 / 2 * 4 + key / 8 * 2 + key % 2; }
 
 /// A warp owns a cluster. The k best keys lie in the k runs with the highest peaks.
 template <class T>
@@ -193,12 +209,19 @@ __global__ void __launch_bounds__(choosing_warps* warp_size) choose_keys(const T
   if (a.top_k == 0) return;
 
   const int runs = (length + fragment - 1) / fragment, wanted = a.top_count(c.span), best_runs = min(runs, wanted);
-  choose_best(a.peaks + a.first_run(c), runs, best_runs, lists.runs);
+  const float* peaks = a.peaks_of(c);
+  choose_best(peaks, runs, best_runs, lists.runs);
   const auto key_of = [&](int candidate) { return lists.runs[candidate / fragment] * fragment + candidate % fragment; };
-  const float* scores = a.scores + a.first_run(c) * fragment;
-#pragma unroll 8
-  for (int i = team::rank(); i < best_runs * fragment; i += warp_size)
-    lists.candidates[i] = scores[lists.runs[i / fragment] * fragment + stored_place(i % fragment)];
+  const __half* gaps = a.gaps_of(c);
+  team::share(best_runs, [&](int i) {
+    const int run = lists.runs[i];
+    const auto* packs = reinterpret_cast<const Pack<__half, pack>*>(gaps + run * a.run_step());
+    const Pack<__half, pack> halves[] = {packs[0], packs[1]};
+    const float highest = peaks[run];
+    WEFT_UNROLL
+    for (int key = 0; key < fragment; ++key)
+      lists.candidates[i * fragment + key] = highest - halves[stored_place(key) / pack][stored_place(key) % pack];
+  });
   team::sync();
   choose_best(lists.candidates, best_runs * fragment, wanted, lists.chosen);
 

@@ -18,7 +18,7 @@ Kernel widened(const Operands& operands, std::function<void(const Operands&)> ru
   for (auto* views : {&wide.inputs, &wide.outputs})
     for (TensorView& view : *views) {
       if (!is_narrow(view)) continue;
-      view = {view.data, f32, view.shape};
+      view = {view.data, f32, view.shape, view.device};
       bytes += aligned(view.bytes());
     }
   if (bytes == 0) return {std::move(run), scratch_bytes};

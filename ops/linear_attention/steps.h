@@ -21,7 +21,7 @@ struct Vectors {
   int heads, size;
 
   WEFT_HOST_DEVICE float* operator[](int64_t row_and_head) const { return data + row_and_head * size; }
-  WEFT_HOST_DEVICE Block of(RowSpan rows, int head) const {
+  WEFT_HOST_DEVICE Submatrix of(RowSpan rows, int head) const {
     return {(*this)[int64_t{rows.begin} * heads + head], rows.size(), size, int64_t{heads} * size};
   }
 };
@@ -79,9 +79,9 @@ struct Chunk {
     is_direct = exists && (w.causal || is_alone);
   }
 
-  WEFT_HOST_DEVICE Block of(const Vectors& vectors) const { return vectors.of(rows, head); }
-  WEFT_HOST_DEVICE Block square(const Vectors& pairs) const {
-    Block block = of(pairs);
+  WEFT_HOST_DEVICE Submatrix of(const Vectors& vectors) const { return vectors.of(rows, head); }
+  WEFT_HOST_DEVICE Submatrix square(const Vectors& pairs) const {
+    Submatrix block = of(pairs);
     block.columns = block.rows;
     return block;
   }
@@ -125,7 +125,7 @@ void mix(const Steps& steps, const Work& w, Vectors a, Vectors b, Vectors c, Vec
     steps.each(
         chunks, WEFT_STEP(int64_t index) {
           const Chunk chunk(w, index);
-          const Block pairs = chunk.square(w.pairs);
+          const Submatrix pairs = chunk.square(w.pairs);
           for (int i = 0; chunk.is_direct && i < pairs.rows; ++i)
             team::share(backwards ? i : pairs.rows - 1 - i, [&](int j) { pairs(i, backwards ? j : i + 1 + j) = 0; });
         });

@@ -1,33 +1,47 @@
-// The products of portable steps, on Eigen.
+// What portable steps leave to the CPU's vector kernels.
 #include "weft/ops/portable/cpu.h"
 
-#include "weft/ops/cpu/arrays.h"
+#include "weft/ops/cpu/kernels.h"
+#include "weft/ops/matmul/kernels.h"
 
-namespace weft::cpu {
+namespace weft {
+namespace {
 
-void compute(const Product& product) {
-  static constexpr int side = 128;  // Small enough that Eigen keeps the blocks that it packs on the stack.
-  const auto& [out, left, right, factor, adds] = product;
-  // As it is stored.
-  const auto part = [](const Block& block, int row, int column) {
-    const int rows = std::min(side, block.rows - row), columns = std::min(side, block.columns - column);
-    return block.is_transposed ? matrix(&block(row, column), columns, rows, block.stride)
-                               : matrix(&block(row, column), rows, columns, block.stride);
-  };
-  for (int row = 0; row < out.rows; row += side)
-    for (int column = 0; column < out.columns; column += side) {
-      Matrix sums = part(out, row, column);
-      if (!adds) sums.setZero();
-      for (int depth = 0; depth < left.columns; depth += side) {
-        const Matrix a = part(left, row, depth), b = part(right, depth, column);
-        if (left.is_transposed)
-          sums.noalias() += factor * a.transpose() * b;
-        else if (right.is_transposed)
-          sums.noalias() += factor * a * b.transpose();
-        else
-          sums.noalias() += factor * a * b;
-      }
-    }
+void multiply_by(float factor, float* values, int count) {
+  dispatched<cpu::RowKernels>().apply({.factor = factor}, values, nullptr, values, count);
 }
 
-}  // namespace weft::cpu
+}  // namespace
+
+void cpu::compute(const Product& product) {
+  constexpr int side = 256;  // Of the parts, which stay in the cache.
+  const auto& [out, left, right, factor, adds] = product;
+  const auto part = [](const Submatrix& matrix, int row, int column) {
+    const Strided stored{&matrix(row, column), matrix.stride};
+    return matrix.is_transposed ? stored.transposed() : stored;
+  };
+  const auto size_from = [](int first, int end) { return std::min(+side, end - first); };
+  for (int row = 0; !adds && row < out.rows; ++row) std::fill_n(&out(row, 0), out.columns, 0.f);
+  for (int row = 0; row < out.rows; row += side)
+    for (int column = 0; column < out.columns; column += side)
+      for (int depth = 0; depth < left.columns; depth += side)
+        add_product(part(left, row, depth), part(right, depth, column), size_from(row, out.rows),
+                    size_from(column, out.columns), size_from(depth, left.columns), &out(row, column), out.stride);
+  for (int row = 0; factor != 1 && row < out.rows; ++row) multiply_by(factor, &out(row, 0), out.columns);
+}
+
+void team::on_cpu::softmax(float* scores, int count) {
+  if (count == 0) return;
+  const auto& kernels = dispatched<cpu::RowKernels>();
+  multiply_by(1 / kernels.exponentiate(scores, kernels.largest(scores, count), scores, count), scores, count);
+}
+
+void team::on_cpu::dots(const float* vector, int width, const void* const* rows, int count, float* products) {
+  dispatched<cpu::RowKernels>().dots(vector, rows, f32, count, width, products);
+}
+
+void team::on_cpu::add_weighted(float* to, int width, const float* weights, const void* const* rows, int count) {
+  dispatched<cpu::RowKernels>().blend(weights, rows, f32, count, width, 1, to);
+}
+
+}  // namespace weft

@@ -20,7 +20,7 @@ __global__ void __launch_bounds__(warps* warp_size) each_warp(int64_t count, con
 using Panel = float[depth_step][side + own_side];
 
 /// `panel[k][i]` becomes `block(first + i, depth + k)`, or zero. Neighbouring threads read neighbouring elements.
-__device__ inline void load_panel(Panel& panel, const Block& block, int first, int depth) {
+__device__ inline void load_panel(Panel& panel, const Submatrix& block, int first, int depth) {
   WEFT_UNROLL
   for (int part = 0; part < side * depth_step; part += product_threads) {
     const int index = part + threadIdx.x;

@@ -8,20 +8,20 @@
 
 #include "weft/memory/buffer.h"
 #include "weft/ops/cpu/widen.h"
-#include "weft/ops/portable/team.h"
+#include "weft/ops/portable/vectors.h"
 
 #define WEFT_STEP [=] WEFT_HOST_DEVICE
 
 namespace weft {
 
 /// A part of a matrix, which may be read as its transpose.
-struct Block {
+struct Submatrix {
   float* data = nullptr;
   int rows = 0, columns = 0;
   int64_t stride = 0;
   bool is_transposed = false;
 
-  WEFT_HOST_DEVICE Block transposed() const { return {data, columns, rows, stride, !is_transposed}; }
+  WEFT_HOST_DEVICE Submatrix transposed() const { return {data, columns, rows, stride, !is_transposed}; }
   WEFT_HOST_DEVICE float& operator()(int row, int column) const {
     return is_transposed ? data[column * stride + row] : data[row * stride + column];
   }
@@ -29,9 +29,9 @@ struct Block {
 
 /// `out = factor * left * right`, in which at most one of the two is transposed. An empty one does nothing.
 struct Product {
-  Block out, left, right;
+  Submatrix out, left, right;
   float factor = 1;
-  bool adds = false;  ///< To what `out` holds.
+  bool adds = false;  ///< To what `out` holds. The factor must then be 1.
 };
 
 /// Cuts arrays out of a kernel's scratch. While an op is being bound, it only counts.

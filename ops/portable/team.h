@@ -19,11 +19,19 @@ __device__ inline int rank() { return threadIdx.x % size; }
 __device__ inline void sync() { __syncwarp(); }
 /// A bit for each member.
 __device__ inline uint32_t ballot(bool vote) { return __ballot_sync(cuda::all_lanes, vote); }
+__device__ inline int total(int own) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_add_sync(cuda::all_lanes, own);
+#else
+  return cuda::warp_reduce(own, cuda::Sum());
+#endif
+}
 #else
 constexpr int size = 1;
 WEFT_HOST_DEVICE inline int rank() { return 0; }
 WEFT_HOST_DEVICE inline void sync() {}
 WEFT_HOST_DEVICE inline uint32_t ballot(bool vote) { return vote; }
+WEFT_HOST_DEVICE inline int total(int own) { return own; }
 #endif
 
 /// Calls `body(i)` for this member's share of the numbers below `count`. A number always falls to the same member.
@@ -60,38 +68,6 @@ WEFT_HOST_DEVICE auto sum(int count, const Term& term) {
 template <class Term>
 WEFT_HOST_DEVICE float peak(int count, const Term& term) {
   return reduce(count, -1e30f, term, [](float a, float b) { return a > b ? a : b; });
-}
-
-WEFT_HOST_DEVICE inline float dot(const float* left, const float* right, int count) {
-  return sum(count, [&](int i) { return left[i] * right[i]; });
-}
-
-/// Turns scores into their softmax.
-WEFT_HOST_DEVICE inline void softmax(float* scores, int count) {
-  sync();
-  const float highest = peak(count, [&](int i) { return scores[i]; });
-  const float mass = sum(count, [&](int i) { return scores[i] = expf(scores[i] - highest); });
-  share(count, [&](int i) { scores[i] /= mass; });
-  sync();
-}
-
-/// Adds `weight(i)` times `row(i)` to the `width` elements at `to`, for each i below `count`.
-template <class Weight, class Row>
-WEFT_HOST_DEVICE void add_weighted(float* to, int width, int count, const Weight& weight, const Row& row) {
-#ifdef __CUDA_ARCH__
-  share(width, [&](int column) {
-    float total = to[column];
-#pragma unroll 8
-    for (int i = 0; i < count; ++i) total += weight(i) * static_cast<float>(row(i)[column]);
-    to[column] = total;
-  });
-#else
-  for (int i = 0; i < count; ++i) {
-    const float factor = weight(i);
-    const auto* from = row(i);
-    for (int column = 0; column < width; ++column) to[column] += factor * static_cast<float>(from[column]);
-  }
-#endif
 }
 
 /// The whole team calls `body(i)` for each number below `count` of which `holds(i)`, in rising order.
