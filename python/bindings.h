@@ -14,8 +14,15 @@ void bind_results(nb::module_& module);
 void bind_inputs(nb::module_& module);
 nb::class_<Model> bind_model(nb::module_& module);
 void bind_generation(nb::module_& module, nb::class_<Model>& model);
+void bind_nodes(nb::module_& module, nb::class_<Model>& model);
 void bind_training(nb::module_& module);
 
+/// Python's `Subgraph`.
+struct Sample {
+  std::shared_ptr<const Subgraph> subgraph;
+};
+
+ScoreFunction parse_function(std::string_view name);
 const Keywords<ModelOptions>& model_keywords();
 /// Unless the caller takes the log, it goes to `logging`.
 ModelOptions with_logging(ModelOptions options);

@@ -1,5 +1,6 @@
 // Loading a Model, its inputs, and its tasks other than generation.
 #include "weft/python/bindings.h"
+#include "weft/tasks/training/batch_inputs.h"
 #include "weft/tasks/training/spellings.h"
 
 namespace weft::python {
@@ -11,10 +12,6 @@ Pooling parse_pooling(std::string_view name) {
   using enum Pooling;
   return std::array{mean, first, max,
                     last}[parse_spelling<int>("pooling", name, Spellings<4>{"mean", "cls", "max", "last"})];
-}
-
-ScoreFunction parse_function(std::string_view name) {
-  return parse_spelling<ScoreFunction>("function_to_apply", name, Spellings<3>{"none", "softmax", "sigmoid"});
 }
 
 Quantization parse_quantization(std::string_view name) {
@@ -72,10 +69,7 @@ void set_image(Input& input, nb::handle value) {
   input.image = std::move(image);
 }
 
-PackedBatch packed(const Batch& batch) {
-  return {batch.ids,    batch.lengths, batch.type_ids, batch.target_ids, batch.target_lengths,
-          batch.pixels, batch.features};
-}
+void set_subgraph(Batch& batch, nb::handle value) { batch.subgraph = Value<Sample>::read(value).subgraph; }
 
 void def_loading(nb::class_<Model>& model) {
   model.def_static(
@@ -152,7 +146,7 @@ void def_tensors(nb::class_<Model>& model) {
         const Context& context = self.context();
         const cuda::Stream stream = released([&] { return context.device().is_cuda() ? context.stream() : nullptr; });
         const Tensor target = borrow(into, Access::write, stream);
-        released([&] { self.launch(packed(batch), parse_output(output), target); });
+        released([&] { self.launch(inputs_of(batch), parse_output(output), target); });
       },
       "batch"_a, "output"_a, "into"_a,
       "Queues a batch, and a copy of its `hidden_states` or `logits` to an array on the model's device. Keep that "
@@ -160,7 +154,7 @@ void def_tensors(nb::class_<Model>& model) {
   model.def(
       "output_shape",
       [](const Model& self, const Batch& batch, std::string_view output) -> std::vector<int64_t> {
-        return self.output_shape(packed(batch), parse_output(output));
+        return self.output_shape(inputs_of(batch), parse_output(output));
       },
       "batch"_a, "output"_a, releases());
   model.def("wait", &Model::wait, releases());
@@ -186,6 +180,10 @@ void def_descriptions(nb::class_<Model>& model) {
 }
 
 }  // namespace
+
+ScoreFunction parse_function(std::string_view name) {
+  return parse_spelling<ScoreFunction>("function_to_apply", name, Spellings<3>{"none", "softmax", "sigmoid"});
+}
 
 const Keywords<ModelOptions>& model_keywords() {
   using Options = ModelOptions;
@@ -244,6 +242,7 @@ void bind_inputs(nb::module_& module) {
                       {"target_lengths", &Batch::target_lengths},
                       {"pixels", &Batch::pixels},
                       {"features", &Batch::features},
+                      {"subgraph", "Subgraph", set_subgraph},
                       {"labels", &Batch::labels},
                       {"scores", &Batch::scores},
                       {"group", &Batch::group}})

@@ -35,5 +35,6 @@ NB_MODULE(_weft, module) {
   bind_inputs(module);
   nb::class_<weft::Model> model = bind_model(module);
   bind_generation(module, model);
+  bind_nodes(module, model);
   bind_training(module);
 }

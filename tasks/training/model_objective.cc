@@ -8,15 +8,11 @@
 #include "weft/tasks/embed.h"
 #include "weft/tasks/nodes/feeder.h"
 #include "weft/tasks/pass.h"
+#include "weft/tasks/training/batch_inputs.h"
 #include "weft/tasks/training/objective.h"
 
 namespace weft {
 namespace {
-
-PackedBatch inputs_of(const Batch& batch) {
-  return {batch.ids,    batch.lengths, batch.type_ids, batch.target_ids, batch.target_lengths,
-          batch.pixels, batch.features};
-}
 
 /// Scaled cosines [examples, candidates] of each group's first vector with all vectors that are not a first.
 Variable similarities(Variable vectors, int64_t group, float factor) {

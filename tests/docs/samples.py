@@ -2,7 +2,7 @@
 
     sh            runs as it is
     python, cpp   all of a page's make one program, which runs in the place of the last; C++ samples are statements
-    yaml          goes to `run_yaml`, of stand_ins.sh
+    yaml          goes to `run_yaml`, of stand_ins.sh, unless another sample uses it
     text, json    are output, and do not run
 
 A sample whose first line is a comment with only a file's name is saved as that file, for later samples to use. One that
@@ -68,6 +68,8 @@ def script_of(page: Path) -> str:
         program = [s for s in samples if s.language == sample.language and not s.file]
         if sample.file:
             steps.append(save(sample.text, sample.file))
+            if sample.language == "yaml" and not any(sample.file in s.text for s in samples if s is not sample):
+                steps.append(f"run_yaml {sample.file}")
         elif sample.language == "sh":
             steps += [save(sample.text, '"$SCRATCH/sample.sh"'), 'source "$SCRATCH/sample.sh"']
         elif sample.language == "yaml":

@@ -65,10 +65,6 @@ def test_sample_that_cannot_run(reason):
 def test_no_sample_escapes(page):
     prose = FENCE.sub("", page.read_text())
     assert not re.findall(r"\n\n {4}\S.*|```", prose), "fence each sample, and name its language"
-    scripts = script_of(page)
-    for sample in samples_of(page):
-        if sample.file and not sample.file.endswith("CMakeLists.txt") and not sample.why_not_run:
-            assert scripts.count(Path(sample.file).name) > 2, f"nothing uses {sample.file}"
 
 
 def anchors_of(page):

@@ -13,7 +13,7 @@ import weft
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGE = Path(weft.__file__).parent
 # For a graph that is built in C++, or filled in by the library.
-NOT_IN_PYTHON = {"Batch": {"tensors", "truncated", "subgraph"}, "ModelOptions": {"profile"}}
+NOT_IN_PYTHON = {"Batch": {"tensors", "truncated"}, "ModelOptions": {"profile"}}
 
 
 def fields_of(struct):
@@ -37,6 +37,7 @@ def keywords_of(name):
         ("EmbedOptions", "Model.embed"),
         ("ClassifyOptions", "Model.classify"),
         ("RerankOptions", "Model.rerank"),
+        ("NodeOptions", "Model.classify_nodes"),
         ("GenerateOptions", "Model.generate"),
         ("ScoreOptions", "Model.score"),
         ("SaveOptions", "Model.save"),

@@ -1,1 +1,2 @@
 ln -s "$ROOT/benchmarks" "$BUILD" .
+cp "$DATA/graphs/planted.npz" data.npz
