@@ -136,6 +136,7 @@ void bind_descriptions(nb::module_& module) {
       .field("head", [](const Facts& self) { return to_string(self.head); })
       .field("labels", &Facts::labels)
       .field("width", &Facts::width)
+      .field("feature_count", &Facts::feature_count)
       .field("vocabulary_size", &Facts::vocabulary_size)
       .field("max_positions", &Facts::max_positions);
 }

@@ -38,7 +38,9 @@ run_yaml() {
   fi
 }
 
+# With only the headers that are installed.
 run_cpp() {
-  c++ -std=c++20 -I "$BUILD/include" "$1" -o samples -L "$BUILD/lib" -lweft -Wl,-rpath,"$BUILD/lib"
+  cmake --install "$BUILD" --prefix "$SCRATCH/installed" >/dev/null
+  c++ -std=c++20 -I "$SCRATCH/installed/include" "$1" -o samples -L "$BUILD/lib" -lweft -Wl,-rpath,"$BUILD/lib"
   ./samples
 }

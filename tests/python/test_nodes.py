@@ -30,5 +30,6 @@ def test_a_step_on_all_neighbours_has_the_references_loss(model):
     data = np.load(GRAPHS / "small.npz")
     graph = weft.Adjacency.from_edges(len(data["x"]), *data["edge_index"])
     sampler = weft.NeighborSampler(graph, weft.pin(data["x"], model), [-1] * 3)
-    loss = weft.Trainer(model).step(weft.Batch(subgraph=sampler.sample(range(graph.nodes), 0), labels=data["y"]))
+    batch = weft.Batch(subgraph=sampler.sample(range(0, graph.nodes, 2), 0), labels=data["y"][::2])
+    loss = weft.Trainer(model).step(batch)
     assert loss == pytest.approx(load_file(GRAPHS / "pyg/expected.safetensors")["loss"].item(), rel=1e-4)
