@@ -80,6 +80,10 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors_of(target)
 
 
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name}) |" not in PAGES[0].read_text()] == []
+
+
 def test_the_worked_example_is_the_built_in_definition():
     shown = next(s for s in samples_of(ROOT / "docs/extending.md") if s.file == "mpnet.yaml")
     assert shown.text.removeprefix("# mpnet.yaml\n") == (ROOT / "models/definitions/mpnet.yaml").read_text()
