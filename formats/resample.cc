@@ -7,10 +7,12 @@
 #include <cstring>
 #include <span>
 
+#include "weft/formats/resample_kernels.h"
+
 namespace weft {
 namespace {
 
-constexpr int strip_rows = 16, lanes = 3 * strip_rows;
+constexpr int lanes = ResampleKernels::lanes, strip_rows = lanes / 3;
 
 double filter_weight(Filter filter, double distance) {
   const double x = std::abs(distance);
@@ -54,19 +56,6 @@ Taps make_taps(int from, int to, Filter filter) {
   return taps;
 }
 
-/// `columns` is [pixels, lanes].
-std::array<uint8_t, lanes> blend(const uint8_t* columns, std::span<const int16_t> weights, int fraction_bits) {
-  std::array<int32_t, lanes> sums;
-  sums.fill(1 << (fraction_bits - 1));
-  for (const int16_t weight : weights) {
-    for (int lane = 0; lane < lanes; ++lane) sums[lane] += weight * columns[lane];
-    columns += lanes;
-  }
-  std::array<uint8_t, lanes> pixels;
-  for (int lane = 0; lane < lanes; ++lane) pixels[lane] = std::clamp(sums[lane] >> fraction_bits, 0, 255);
-  return pixels;
-}
-
 /// Copies a row's pixels to every `lanes`th byte. Four bytes move faster than three; the next row covers the spare one.
 void spread_row(const uint8_t* row, int width, uint8_t* columns, bool is_last) {
   int x = 0;
@@ -80,6 +69,7 @@ Image resample_and_transpose(const Image& image, int size, int kept, Filter filt
   Image result = blank_image(image.height, kept);
   const Taps taps = make_taps(image.width, size, filter);
   const int skipped = (size - kept) / 2;  // Negative when black is added.
+  const auto blend = dispatched<ResampleKernels>().blend;
   std::vector<uint8_t> columns(image.width * lanes);
   for (int64_t top = 0; top < image.height; top += strip_rows) {
     const int rows = std::min<int>(strip_rows, image.height - top);
@@ -87,8 +77,9 @@ Image resample_and_transpose(const Image& image, int size, int kept, Filter filt
       spread_row(&image.pixels[3 * (top + row) * image.width], image.width, &columns[3 * row], row == strip_rows - 1);
     for (int64_t x = std::max(0, -skipped); x < std::min(kept, size - skipped); ++x) {
       const Taps::Run run = taps.runs[x + skipped];
-      const auto pixels = blend(&columns[run.first_pixel * lanes],
-                                std::span(taps.weights).subspan(run.first_weight, run.count), taps.fraction_bits);
+      std::array<uint8_t, lanes> pixels;
+      blend(&columns[run.first_pixel * lanes], &taps.weights[run.first_weight], run.count, taps.fraction_bits,
+            pixels.data());
       std::memcpy(&result.pixels[3 * (x * result.width + top)], pixels.data(), 3 * rows);
     }
   }

@@ -10,6 +10,7 @@ void Weights::add(const std::string& name, Tensor values) {
 }
 
 void Weights::replace(const std::map<std::string, Tensor>& values) {
+  require(!is_final_, "these weights are final, and cannot be replaced");
   ++version_;
   for (const auto& [name, tensor] : values) {
     values_[name] = tensor;

@@ -21,6 +21,10 @@ class Weights {
   void add(const std::string& name, Tensor values);
   /// Gives parameters new values. That outdates their forms: programs make them anew at their next launch.
   void replace(const std::map<std::string, Tensor>& values);
+  /// A promise not to call `replace`, which lets programs hold on to the values as they are given. Drop the programs
+  /// that were compiled under it before you take it back.
+  void set_final(bool value) { is_final_ = value; }
+  bool is_final() const { return is_final_; }
   /// Throws if there is no such parameter.
   const Tensor& at(const std::string& name) const;
   const std::map<std::string, Tensor>& values() const { return values_; }
@@ -35,6 +39,7 @@ class Weights {
  private:
   std::map<std::string, Tensor> values_;
   std::map<std::string, std::weak_ptr<const Tensor>> forms_;
+  bool is_final_ = false;
   int64_t version_ = 0;
   std::map<std::string, int64_t> versions_;
 };

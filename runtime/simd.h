@@ -59,6 +59,18 @@ inline Floats max(Floats a, Floats b) { return hn::Max(a.raw, b.raw); }
 inline float sum_of_lanes(Floats x) { return hn::GetLane(hn::SumOfLanes(tag, x.raw)); }
 inline float max_of_lanes(Floats x) { return hn::GetLane(hn::MaxOfLanes(tag, x.raw)); }
 
+inline constexpr hn::Rebind<int32_t, Tag> words;
+using Words = hn::Vec<hn::Rebind<int32_t, Tag>>;
+
+/// Takes each word for two 16-bit integers, and gives their dot product.
+inline Words dots_of_pairs(Words a, Words b) {
+  const hn::Repartition<int16_t, Tag> pairs;
+  Words rest = hn::Zero(words);
+  const Words some =
+      hn::ReorderWidenMulAccumulate(words, hn::BitCast(pairs, a), hn::BitCast(pairs, b), hn::Zero(words), rest);
+  return hn::RearrangeToOddPlusEven(some, rest);
+}
+
 /// Calls `visitor(T{})` with the type in memory of a float `dtype`.
 template <class Visitor>
 void visit_float(DType dtype, const Visitor& visitor) {

@@ -53,6 +53,8 @@ class LoadedModel {
   /// The same for a caller's own pixels of `size`, by default the trained one; or else for text.
   std::shared_ptr<Batcher> batcher(ModelOutput output, const std::optional<ImageSize>& size);
 
+  /// Lets the weights be replaced from now on, and drops the programs that took them for final.
+  void expect_training();
   /// Changes to `adapted`, which has more parameters and the same facts, and drops the programs of the old network.
   void adapt(const Network& adapted);
 
@@ -62,6 +64,7 @@ class LoadedModel {
   std::atomic<bool> base_was_trained = false;  ///< Its weights, adapters aside, may no longer be the checkpoint's.
 
  private:
+  void drop_programs();
   ForwardPass::Readout readout_of(ModelOutput output) const;
   Batcher make_batcher(const ForwardPass::Readout& readout, Padding padding,
                        const std::optional<ImageSize>& size) const;

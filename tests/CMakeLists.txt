@@ -16,7 +16,7 @@ gtest_discover_tests(weft_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVER
 # The tests above run the best kernels that the machine has. These hold it to each of the lesser ones.
 foreach(set portable avx2 avx2-vnni avx512)
   add_test(NAME Kernels.PassUpTo.${set} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND weft_tests
-           --gtest_filter=Convert.*:CpuKernels.*:*/OpTest.*/cpu:*/Products.*/cpu:*/Quantized.*/cpu)
+           --gtest_filter=Convert.*:Image*:CpuKernels.*:*/OpTest.*/cpu:*/Products.*/cpu:*/Quantized.*/cpu)
   set_tests_properties(Kernels.PassUpTo.${set} PROPERTIES ENVIRONMENT WEFT_MAX_CPU=${set})
 endforeach()
 

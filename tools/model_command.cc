@@ -26,7 +26,8 @@ size_t parse_bytes(std::string_view text) {
 }
 
 void ModelCommand::add_model() {
-  add("model", model_, "A hub id, a checkpoint folder, a .pt file, an engine, a YAML definition, or A:B for an ensemble")
+  add("model", model_,
+      "A hub id, a checkpoint folder, a .pt file, an engine, a YAML definition, or A:B for an ensemble")
       .required = true;
 }
 
@@ -42,7 +43,8 @@ void ModelCommand::add_model_options() {
     target.dtype = choose<DType>(
         text, {{"f32", f32}, {"f16", f16}, {"bf16", bf16}, {"float32", f32}, {"float16", f16}, {"bfloat16", bf16}});
   });
-  add("--quantize", "fp8|int8", "Trades a little accuracy for speed: fp8 for large batches, int8 for decoding",
+  add("--quantize", "fp8|int8|int8-weights",
+      "Trades a little accuracy for speed: int8 on a CPU; on a GPU, int8 for decoding and fp8 for large batches",
       [&](std::string_view text) {
         target.quantize = choose<Quantization>(
             text,

@@ -134,9 +134,8 @@ void attend_tile(const PackedOperands<float>& a, const Tiling::Tile& tile, int h
 template <class T>
 void attend_cached(const Operands& operands, const CachedAttention& op) {
   const CachedOperands<T> a(operands, op);
-  // The beams of a request share most of their keys, so a thread's tasks are those of one head.
   operands.context.pool().for_each(int64_t{a.rows} * a.heads.count, [&](int64_t task) {
-    const int row = task % a.rows, head = task / a.rows, column = a.key_column(head);
+    const int row = task / a.heads.count, head = task % a.heads.count, column = a.key_column(head);
     const auto place = a.places[row];
     const auto entry = [&](int key) {
       if (key == place.earlier) return std::pair(a.keys[row] + column, a.values[row] + column);
@@ -159,9 +158,9 @@ Kernel PackedAttention::bind_cpu(const Operands& bound) const {
     const PackedOperands<float> a(operands, *this);
     const int64_t tiles = a.query_tiling.count(tile_queries);
     operands.context.pool().for_each(tiles * heads.count, [&](int64_t task) {
-      const Tiling::Tile tile = a.query_tiling.tile(task % tiles, tile_queries);
+      const Tiling::Tile tile = a.query_tiling.tile(task / heads.count, tile_queries);
       const auto attend = tile.rows.size() > few_queries ? attend_tile : attend_one_by_one;
-      attend(a, tile, task / tiles, scratch_of_thread(operands, heads));
+      attend(a, tile, task % heads.count, scratch_of_thread(operands, heads));
     });
   };
   return cpu::widened(bound, run, scratch_bytes(bound, heads));

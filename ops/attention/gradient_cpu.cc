@@ -22,7 +22,7 @@ void add_block(const GradientOperands<float>& a, const Pairing& pairing, int hea
   const Strided q{of_query(a.queries), a.queries.stride}, g{of_query(a.out_gradient), a.out_gradient.stride};
   const Strided k{of_key(a.keys), a.keys.stride}, v{of_key(a.values), a.values.stride};
   alignas(64) float weights[block_queries * block_keys] = {}, slopes[block_queries * block_keys] = {};
-  cpu::add_product(q, k.transposed(), height, width, size, weights, block_keys);
+  cpu::add_product(q, k.transposed(), height, width, size, weights, block_keys, a.heads.scale);
   cpu::add_product(g, v.transposed(), height, width, size, slopes, block_keys);
 
   const Mask mask = a.mask();
@@ -31,7 +31,6 @@ void add_block(const GradientOperands<float>& a, const Pairing& pairing, int hea
               distance = keys.begin - pairing.place(query);
     const int seen = std::clamp(pairing.end_key(query) - keys.begin, 0, width);
     float *weight = weights + row * block_keys, *slope = slopes + row * block_keys;
-    kernels.apply({.factor = a.heads.scale}, weight, nullptr, weight, seen);
     for (int key = 0; a.biases && key < seen; ++key) weight[key] += a.bias(head, distance + key);
     kernels.exponentiate(weight, a.log_masses[softmax], weight, seen);
 

@@ -52,9 +52,9 @@ template <bool Slope>
     const float* from = left < chunk ? padded : in + first;
     float* to = left < chunk ? padded : out + first;
     Floats values[vectors];
-    WEFT_EACH(j, vectors) values[j] = load(from + j * lanes);
+    WEFT_EACH (j, vectors) values[j] = load(from + j * lanes);
     activate_all<VectorMath, Slope>(activation, values);
-    WEFT_EACH(j, vectors) store(values[j], to + j * lanes);
+    WEFT_EACH (j, vectors) store(values[j], to + j * lanes);
     if (left < chunk) std::copy_n(padded, left, out + first);
   }
 }
@@ -128,8 +128,18 @@ void drop_along_column(Mask mask, uint32_t row, uint32_t step, uint32_t column, 
   for (int32_t i = 0; i < static_cast<int32_t>(count); ++i) values[i] *= mask(row + i * step, column);
 }
 
+/// For rows that lie anywhere: asked for all at once, they come at the speed of memory and not at its latency.
+template <class T>
+void prefetch(const void* const* rows, int count, int64_t width) {
+  constexpr int64_t per_cache_line = 64 / sizeof(T);
+  for (int i = 0; i < count; ++i)
+    for (int64_t first = 0; first < width; first += per_cache_line)
+      __builtin_prefetch(static_cast<const T*>(rows[i]) + first);
+}
+
 [[gnu::flatten]] void dots(const float* x, const void* const* rows, DType type, int count, int64_t width, float* out) {
   visit_float(type, [=]<class T>(T) {
+    prefetch<T>(rows, count, width);
     for (int i = 0; i < count; ++i) {
       const T* row = static_cast<const T*>(rows[i]);
       Floats sum = 0;
@@ -142,6 +152,7 @@ void drop_along_column(Mask mask, uint32_t row, uint32_t step, uint32_t column, 
 [[gnu::flatten]] void blend(const float* weights, const void* const* rows, DType type, int count, int64_t width,
                             float decay, float* sum) {
   visit_float(type, [=]<class T>(T) {
+    prefetch<T>(rows, count, width);
     for_vectors(width, [=](auto at) {
       const auto term = [&](int i, Floats to) {
         return multiply_add(weights[i], at.load(static_cast<const T*>(rows[i])), to);

@@ -11,8 +11,8 @@
 namespace weft {
 namespace {
 
-using cpu::Block;
 using cpu::CodedRun;
+using cpu::ProductBlock;
 using cpu::ProductKernels;
 using cpu::Strided;
 using cpu::strip_width;
@@ -49,11 +49,11 @@ void for_each_block(const Operands& operands, Activation activation, int64_t tal
     const int64_t strip = task / slices % strips, slice = task / slices / strips * slices + task % slices;
     const int64_t row = rows * slice / (bands * slices), end_row = rows * (slice + 1) / (bands * slices);
     const int64_t column = strip * strip_width;
-    Block block{.rows = end_row - row,
-                .columns = std::min(strip_width, columns - column),
-                .out = out[row] + column,
-                .out_stride = out.stride,
-                .bias = bias ? bias.data + column : nullptr};
+    ProductBlock block{.rows = end_row - row,
+                       .columns = std::min(strip_width, columns - column),
+                       .out = out[row] + column,
+                       .out_stride = out.stride,
+                       .bias = bias ? bias.data + column : nullptr};
     if (residual && activation == Activation::none)
       block.addend = residual[row] + column, block.addend_stride = residual.stride;
     for (int64_t step = 0; step < depth; step += deepest) {
@@ -83,7 +83,7 @@ void with_matrix(const Strided& matrix, int64_t rows, int64_t columns, const Bod
 void multiply_with_eigen(const Operands& operands, Activation activation) {
   constexpr int64_t tallest = 128, deepest = 128;
   const Strided x = strided(operands.inputs[Matmul::x]), weight = strided(operands.inputs[Matmul::weight]);
-  for_each_block(operands, activation, tallest, deepest, [&](const Block& block, Place at) {
+  for_each_block(operands, activation, tallest, deepest, [&](const ProductBlock& block, Place at) {
     auto out = cpu::matrix(block.out, block.rows, block.columns, block.out_stride);
     if (block.addend)
       out = cpu::matrix(const_cast<float*>(block.addend), block.rows, block.columns, block.addend_stride);
@@ -117,7 +117,7 @@ void pack_and_multiply(const Operands& operands, Activation activation) {
     });
     x = {rows, depth};
   }
-  for_each_block(operands, activation, unpacked_band_height, float_depth, [&](Block& block, Place at) {
+  for_each_block(operands, activation, unpacked_band_height, float_depth, [&](ProductBlock& block, Place at) {
     float* strip = block_of_thread(operands);
     kernels.pack(right.from(at.step, at.strip * strip_width), block.depth, block.columns, f32, strip);
     block.strip = strip;
@@ -126,7 +126,7 @@ void pack_and_multiply(const Operands& operands, Activation activation) {
 }
 
 /// Points a block at its part of a packed weight, and at what follows that.
-void find_strip(const TensorView& packed, DType stored, Place at, Block& block) {
+void find_strip(const TensorView& packed, DType stored, Place at, ProductBlock& block) {
   const auto* data = static_cast<const std::byte*>(packed.data);
   const int64_t step_bytes = strip_width * size_of(stored), bytes = block.depth * step_bytes;
   const int64_t offset = at.strip * packed.shape[1] + at.step * step_bytes;
@@ -138,7 +138,7 @@ void find_strip(const TensorView& packed, DType stored, Place at, Block& block) 
 void multiply_packed(const Operands& operands, const PackedMatmul& op) {
   const auto& kernels = dispatched<ProductKernels>();
   const Strided x = strided(operands.inputs[Matmul::x]);
-  for_each_block(operands, op.matmul.activation, band_height, float_depth, [&](Block& block, Place at) {
+  for_each_block(operands, op.matmul.activation, band_height, float_depth, [&](ProductBlock& block, Place at) {
     find_strip(operands.inputs[Matmul::weight], op.stored, at, block);
     kernels.multiply(block, x.from(at.row, at.step), op.stored);
   });
@@ -156,7 +156,7 @@ void multiply_codes(const Operands& operands, Activation activation) {
   operands.context.pool().for_ranges(x.rows(), cpu::rows_per_task(depth), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) kernels.code_row(values[row], depth, codes + row * runs);
   });
-  for_each_block(operands, activation, band_height, block_bytes / strip_width, [&](Block& block, Place at) {
+  for_each_block(operands, activation, band_height, block_bytes / strip_width, [&](ProductBlock& block, Place at) {
     find_strip(packed, DType::i8, at, block);
     const auto* scales = static_cast<const std::byte*>(block.strip) + (depth - at.step) * strip_width;
     kernels.multiply_codes(block, codes + at.row * runs + at.step / CodedRun::length, runs,
@@ -167,21 +167,22 @@ void multiply_codes(const Operands& operands, Activation activation) {
 }  // namespace
 
 void cpu::add_product(const Strided& left, const Strided& right, int64_t rows, int64_t columns, int64_t depth,
-                      float* out, int64_t stride) {
+                      float* out, int64_t stride, float factor) {
   constexpr int64_t deepest = 64;
   const auto& kernels = dispatched<ProductKernels>();
   alignas(64) float strip[deepest * strip_width];
   for (int64_t column = 0; column < columns; column += strip_width)
     for (int64_t step = 0; step < depth; step += deepest) {
-      const Block block{.rows = rows,
-                        .columns = std::min(strip_width, columns - column),
-                        .depth = std::min(deepest, depth - step),
-                        .strip = strip,
-                        .out = out + column,
-                        .out_stride = stride,
-                        .addend = out + column,
-                        .addend_stride = stride};
+      const ProductBlock block{.rows = rows,
+                               .columns = std::min(strip_width, columns - column),
+                               .depth = std::min(deepest, depth - step),
+                               .strip = strip,
+                               .out = out + column,
+                               .out_stride = stride,
+                               .addend = out + column,
+                               .addend_stride = stride};
       kernels.pack(right.from(step, column), block.depth, block.columns, f32, strip);
+      if (factor != 1) apply({.factor = factor}, strip, nullptr, strip, block.depth * strip_width);
       kernels.multiply(block, left.from(0, step), f32);
     }
 }

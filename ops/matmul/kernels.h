@@ -31,15 +31,18 @@ struct Strided {
 
 /// A run of activations in int8. A scale for each run keeps an outlier from blunting the rest of its row.
 struct CodedRun {
-  static constexpr int64_t length = 32;
+  static constexpr int64_t length = 64;
 
-  int8_t codes[length];
+  union {
+    int8_t codes[length];        ///< For the CPUs that multiply bytes.
+    int16_t wide_codes[length];  ///< For the others.
+  };
   float scale;
   int32_t offset;  ///< Takes the 128 that was added to each weight out of the run's sums.
 };
 
 /// `out = left strip + bias + addend`, over a part of the depth.
-struct Block {
+struct ProductBlock {
   int64_t rows, columns, depth;
   const void* strip;
   float* out;
@@ -56,18 +59,18 @@ struct ProductKernels {
   /// Makes a strip of `type` from the first `features` columns of `right`, and zeros. In i8, 4 divides the depth.
   void (*pack)(const Strided& right, int64_t depth, int64_t features, DType type, void* strip);
   /// `left` is float32.
-  void (*multiply)(const Block& block, const Strided& left, DType strip_type);
+  void (*multiply)(const ProductBlock& block, const Strided& left, DType strip_type);
 
   /// Codes a row. Its last run is filled up with zeros.
   void (*code_row)(const float* row, int64_t width, CodedRun* runs);
   /// The rows of `left` lie `stride` runs apart.
-  void (*multiply_codes)(const Block& block, const CodedRun* left, int64_t stride, const float* scales);
+  void (*multiply_codes)(const ProductBlock& block, const CodedRun* left, int64_t stride, const float* scales);
 
   static const ProductKernels portable, avx2, avx512;
 };
 
-/// Adds `left right` to `out`, on the calling thread. It is for float32 matrices that are small enough to be in cache.
+/// Adds `factor left right` to `out`, on the calling thread. It is for float32 matrices that fit the cache.
 void add_product(const Strided& left, const Strided& right, int64_t rows, int64_t columns, int64_t depth, float* out,
-                 int64_t stride);
+                 int64_t stride, float factor = 1);
 
 }  // namespace weft::cpu

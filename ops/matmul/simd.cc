@@ -48,53 +48,81 @@ struct FloatProduct {
   Strided left;
 
   template <int Height, int Width>
-  void sum(Floats (&sums)[Height][Width], const Block& block, int64_t row, int64_t column, Prefetcher& ahead) const {
+  void sum(Floats (&sums)[Height][Width], const ProductBlock& block, int64_t row, int64_t column,
+           Prefetcher& ahead) const {
     const int64_t row_step = left.row_step, depth_step = left.column_step;
     const float* x = static_cast<const float*>(left.data) + row * row_step;
     const T* strip = static_cast<const T*>(block.strip) + column;
     for (const T* end = strip + block.depth * strip_width; strip != end; strip += strip_width, x += depth_step) {
       ahead.step();
       Floats weights[Width];
-      WEFT_EACH(j, Width) weights[j] = load(strip + j * lanes);
-      WEFT_EACH(i, Height) {
+      WEFT_EACH (j, Width) weights[j] = load(strip + j * lanes);
+      WEFT_EACH (i, Height) {
         const Floats factor = x[i * row_step];
-        WEFT_EACH(j, Width) sums[i][j] = multiply_add(factor, weights[j], sums[i][j]);
+        WEFT_EACH (j, Width) sums[i][j] = multiply_add(factor, weights[j], sums[i][j]);
       }
     }
   }
 };
 
-constexpr hn::Rebind<int32_t, Tag> words;
-using Words = hn::Vec<decltype(words)>;
-
-/// Adds to each word the dot product of its four bytes: unsigned ones in `weights`, and signed ones in `x`.
-template <bool Vnni>
-Words add_dots(Words sums, Words weights, Words x) {
-  if constexpr (Vnni) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-    // In assembly, so that one build serves the CPUs with and without it.
-    if constexpr (lanes == 16)
-      asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(weights.raw), "v"(x.raw));
-    else
-      asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(weights.raw), "x"(x.raw));
-#endif
-    return sums;
-  } else {
-    const hn::Repartition<int16_t, Tag> pairs;
-    const auto w = hn::BitCast(pairs, weights), v = hn::BitCast(pairs, x), low_byte = hn::Set(pairs, 0xff);
-    const auto odd_weights = hn::BitCast(pairs, hn::ShiftRight<8>(hn::BitCast(hn::Repartition<uint16_t, Tag>(), w)));
-    Words first = hn::Zero(words), second = first;
-    first = hn::ReorderWidenMulAccumulate(words, hn::And(w, low_byte), hn::ShiftRight<8>(hn::ShiftLeft<8>(v)), first,
-                                          second);
-    first = hn::ReorderWidenMulAccumulate(words, odd_weights, hn::ShiftRight<8>(v), first, second);
-    return hn::Add(sums, hn::RearrangeToOddPlusEven(first, second));
-  }
+Words broadcast_word(const void* from) {
+  int32_t word = 0;
+  std::memcpy(&word, from, sizeof word);
+  return hn::Set(words, word);
 }
 
+/// Whether this machine multiplies bytes with the vectors of this build.
+bool has_vnni() {
+  return instruction_set() == (lanes == 16 ? InstructionSet::avx512_vnni : InstructionSet::avx2_vnni) && lanes >= 8;
+}
+
+/// Dot products of four steps in each word, by the instruction for bytes.
+struct ByteDots {
+  static constexpr int height = tile_height;
+  static constexpr int byte_of_step[4] = {0, 1, 2, 3};  ///< Within a word of weights.
+
+  Words quads;
+
+  static ByteDots of_weights(Words weights) { return {weights}; }
+  static ByteDots of_run(const CodedRun& run, int64_t first) { return {broadcast_word(run.codes + first)}; }
+
+  /// In assembly, so that one build serves the CPUs with and without it.
+  static Words add(Words sums, [[maybe_unused]] ByteDots weights, [[maybe_unused]] ByteDots x) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+    asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(weights.quads.raw), "v"(x.quads.raw));
+#elif HWY_TARGET == HWY_AVX2
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(weights.quads.raw), "x"(x.quads.raw));
+#endif
+    return sums;
+  }
+};
+
+/// The same from two dot products of 16-bit pairs. The even bytes of a word widen to one pair, and the odd to the
+/// other.
+struct PairDots {
+  static constexpr int height = 4;
+  static constexpr int byte_of_step[4] = {0, 2, 1, 3};
+
+  Words first, second;
+
+  static PairDots of_weights(Words weights) {
+    const hn::Repartition<uint16_t, Tag> pairs;
+    return {hn::And(weights, hn::Set(words, 0x00ff00ff)),
+            hn::BitCast(words, hn::ShiftRight<8>(hn::BitCast(pairs, weights)))};
+  }
+  static PairDots of_run(const CodedRun& run, int64_t first) {
+    return {broadcast_word(run.wide_codes + first), broadcast_word(run.wide_codes + first + 2)};
+  }
+
+  static Words add(Words sums, PairDots weights, PairDots x) {
+    return hn::Add(sums, hn::Add(dots_of_pairs(weights.first, x.first), dots_of_pairs(weights.second, x.second)));
+  }
+};
+
 /// The registers hold the integer sums of one run, and the float sums of the tile wait in the L1 cache.
-template <bool Vnni>
+template <class Dots>
 struct CodedProduct {
-  static constexpr int height = Vnni ? tile_height : 4, depth_per_step = 4;
+  static constexpr int height = Dots::height, depth_per_step = 4;
   static constexpr bool has_narrow_tiles = false;
 
   const CodedRun* left;
@@ -102,37 +130,39 @@ struct CodedProduct {
   const float* scales;
 
   template <int Height, int Width>
-  void sum(Floats (&sums)[Height][Width], const Block& block, int64_t row, int64_t column, Prefetcher& ahead) const {
+  void sum(Floats (&sums)[Height][Width], const ProductBlock& block, int64_t row, int64_t column,
+           Prefetcher& ahead) const {
     const int32_t* strip = static_cast<const int32_t*>(block.strip) + column;
     const CodedRun* run = left + row * stride;
     for (int64_t steps_left = block.depth / depth_per_step; steps_left > 0; ++run) {
       const int64_t steps = std::min(steps_left, CodedRun::length / depth_per_step);
       steps_left -= steps;
       Words dots[Height][Width];
-      WEFT_EACH(i, Height) WEFT_EACH(j, Width) dots[i][j] = hn::Set(words, run[i * stride].offset);
+      WEFT_EACH (i, Height)
+        WEFT_EACH (j, Width) dots[i][j] = hn::Set(words, run[i * stride].offset);
 #pragma GCC unroll 1
       for (int64_t step = 0; step < steps; ++step, strip += strip_width) {
         ahead.step();
-        Words weights[Width];
-        WEFT_EACH(j, Width) weights[j] = hn::LoadU(words, strip + j * lanes);
-        WEFT_EACH(i, Height) {
-          int32_t quad = 0;
-          std::memcpy(&quad, run[i * stride].codes + step * depth_per_step, sizeof quad);
-          const Words x = hn::Set(words, quad);
-          WEFT_EACH(j, Width) dots[i][j] = add_dots<Vnni>(dots[i][j], weights[j], x);
+        Dots weights[Width];
+        WEFT_EACH (j, Width) weights[j] = Dots::of_weights(hn::LoadU(words, strip + j * lanes));
+        WEFT_EACH (i, Height) {
+          const Dots x = Dots::of_run(run[i * stride], step * depth_per_step);
+          WEFT_EACH (j, Width) dots[i][j] = Dots::add(dots[i][j], weights[j], x);
         }
       }
-      WEFT_EACH(i, Height) WEFT_EACH(j, Width) {
-        sums[i][j] = multiply_add(hn::ConvertTo(tag, dots[i][j]), run[i * stride].scale, sums[i][j]);
-      }
-      asm("" : : "r"(sums) : "memory");  // Or the compiler spills the integers in their place.
+      asm volatile("" : : "r"(sums) : "memory");  // Or the compiler spills the integers in their place.
+      WEFT_EACH (i, Height)
+        WEFT_EACH (j, Width) {
+          sums[i][j] = multiply_add(hn::ConvertTo(tag, dots[i][j]), run[i * stride].scale, sums[i][j]);
+        }
     }
-    WEFT_EACH(i, Height) WEFT_EACH(j, Width) sums[i][j] = sums[i][j] * load(scales + column + j * lanes);
+    WEFT_EACH (i, Height)
+      WEFT_EACH (j, Width) sums[i][j] = sums[i][j] * load(scales + column + j * lanes);
   }
 };
 
 /// The end of a tile that juts out of its block.
-[[gnu::noinline]] void finish_row(const Block& block, const float* sums, int64_t row, int64_t column) {
+[[gnu::noinline]] void finish_row(const ProductBlock& block, const float* sums, int64_t row, int64_t column) {
   for_vectors(block.columns - column, [&](auto at) {
     Floats sum = at.load(sums);
     if (block.bias) sum += at.load(block.bias + column);
@@ -142,29 +172,33 @@ struct CodedProduct {
 }
 
 template <int Height, int Width, class Product>
-[[gnu::noinline, gnu::flatten]] void multiply_tile(const Product& given, const Block& block, int64_t row,
+[[gnu::noinline, gnu::flatten]] void multiply_tile(const Product& given, const ProductBlock& block, int64_t row,
                                                    int64_t column, Prefetcher& prefetcher) {
   const Product product = given;
   Prefetcher ahead = prefetcher;
   Floats sums[Height][Width];
-  WEFT_EACH(i, Height) WEFT_EACH(j, Width) sums[i][j] = 0;
+  WEFT_EACH (i, Height)
+    WEFT_EACH (j, Width) sums[i][j] = 0;
   product.sum(sums, block, row, column, ahead);
   prefetcher = ahead;
 
   if (column + Width * lanes > block.columns) {
     float tile[Height][Width * lanes];
-    WEFT_EACH(i, Height) WEFT_EACH(j, Width) store(sums[i][j], tile[i] + j * lanes);
+    WEFT_EACH (i, Height)
+      WEFT_EACH (j, Width) store(sums[i][j], tile[i] + j * lanes);
     for (int i = 0; i < Height; ++i) finish_row(block, tile[i], row + i, column);
     return;
   }
   const auto add = [&](const float* terms, int64_t stride) {
-    WEFT_EACH(i, Height) WEFT_EACH(j, Width) sums[i][j] += load(terms + i * stride + j * lanes);
+    WEFT_EACH (i, Height)
+      WEFT_EACH (j, Width) sums[i][j] += load(terms + i * stride + j * lanes);
   };
   if (block.bias) add(block.bias + column, 0);
   if (block.addend) add(block.addend + row * block.addend_stride + column, block.addend_stride);
   const int64_t stride = block.out_stride;
   float* out = block.out + row * stride + column;
-  WEFT_EACH(i, Height) WEFT_EACH(j, Width) store(sums[i][j], out + i * stride + j * lanes);
+  WEFT_EACH (i, Height)
+    WEFT_EACH (j, Width) store(sums[i][j], out + i * stride + j * lanes);
 }
 
 /// The vectors across a tile of `height` rows, whose sums take no more registers than those of a full one.
@@ -176,7 +210,8 @@ constexpr int tile_width(int height) {
 }
 
 template <int Height, int Width, class Product>
-void multiply_across(const Product& product, const Block& block, int64_t row, int64_t column, Prefetcher& ahead) {
+void multiply_across(const Product& product, const ProductBlock& block, int64_t row, int64_t column,
+                     Prefetcher& ahead) {
   for (; column < block.columns; column += Width * lanes) {
     if constexpr (Product::has_narrow_tiles && Width * lanes > 16)
       if (2 * (block.columns - column) <= Width * lanes)
@@ -186,7 +221,7 @@ void multiply_across(const Product& product, const Block& block, int64_t row, in
 }
 
 template <class Product, int Height = Product::height>
-void multiply_rows(const Product& product, const Block& block, int64_t row, int64_t height, Prefetcher& ahead) {
+void multiply_rows(const Product& product, const ProductBlock& block, int64_t row, int64_t height, Prefetcher& ahead) {
   if constexpr (Height > 1)
     if (height < Height) return multiply_rows<Product, Height - 1>(product, block, row, height, ahead);
   multiply_across<Height, tile_width<Product>(Height)>(product, block, row, 0, ahead);
@@ -194,7 +229,7 @@ void multiply_rows(const Product& product, const Block& block, int64_t row, int6
 
 /// The tiles are of even heights: a low one at the end would wait for its loads.
 template <class Product>
-void multiply_block(const Product& product, const Block& block) {
+void multiply_block(const Product& product, const ProductBlock& block) {
   const int64_t tiles = (block.rows + Product::height - 1) / Product::height;
   const int64_t low = block.rows / tiles, taller = block.rows % tiles;
   const int64_t passes = tiles * (strip_vectors / tile_width<Product>(low));
@@ -203,16 +238,14 @@ void multiply_block(const Product& product, const Block& block) {
     multiply_rows(product, block, tile * low + std::min(tile, taller), low + (tile < taller), ahead);
 }
 
-void multiply(const Block& block, const Strided& left, DType strip_type) {
+void multiply(const ProductBlock& block, const Strided& left, DType strip_type) {
   visit_float(strip_type, [&]<class T>(T) { multiply_block(FloatProduct<T>{left}, block); });
 }
 
-void multiply_codes(const Block& block, const CodedRun* left, int64_t stride, const float* scales) {
-  if constexpr (HWY_ARCH_X86 && lanes >= 8) {
-    if (instruction_set() == (lanes == 16 ? InstructionSet::avx512_vnni : InstructionSet::avx2_vnni))
-      return multiply_block(CodedProduct<(lanes >= 8)>{left, stride, scales}, block);
-  }
-  multiply_block(CodedProduct<false>{left, stride, scales}, block);
+void multiply_codes(const ProductBlock& block, const CodedRun* left, int64_t stride, const float* scales) {
+  using Best = std::conditional_t<(lanes >= 8), ByteDots, PairDots>;
+  if (has_vnni()) return multiply_block(CodedProduct<Best>{left, stride, scales}, block);
+  multiply_block(CodedProduct<PairDots>{left, stride, scales}, block);
 }
 
 /// Orders floats by magnitude with NaN above all, so that a NaN reaches the scale, and by that the results.
@@ -224,27 +257,30 @@ Words encode(Floats x, Floats scale) {
   return hn::NearestInt(hn::Min(max(code, -127).raw, Floats(127).raw));
 }
 
-void code_run(const float* values, CodedRun& run) {
+template <class Code>
+void code_run(const float* values, Code* codes, CodedRun& run) {
   constexpr int vectors = CodedRun::length / lanes;
-  const hn::Rebind<int8_t, Tag> bytes;
+  const hn::Rebind<Code, Tag> narrow;
   Words largest = hn::Zero(words), sum = hn::Zero(words);
-  WEFT_EACH(j, vectors) largest = hn::Max(largest, magnitude(load(values + j * lanes)));
+  WEFT_EACH (j, vectors) largest = hn::Max(largest, magnitude(load(values + j * lanes)));
   const Floats scale = scale_for(hn::MaxOfLanes(words, largest));
-  WEFT_EACH(j, vectors) {
-    const Words codes = encode(load(values + j * lanes), scale);
-    hn::StoreU(hn::DemoteTo(bytes, codes), bytes, run.codes + j * lanes);
-    sum = hn::Add(sum, codes);
+  WEFT_EACH (j, vectors) {
+    const Words some = encode(load(values + j * lanes), scale);
+    hn::StoreU(hn::DemoteTo(narrow, some), narrow, codes + j * lanes);
+    sum = hn::Add(sum, some);
   }
   run.scale = hn::GetLane(scale.raw);
   run.offset = -128 * hn::GetLane(hn::SumOfLanes(words, sum));
 }
 
-void code_row(const float* row, int64_t width, CodedRun* runs) {
-  for (; width >= CodedRun::length; width -= CodedRun::length, row += CodedRun::length) code_run(row, *runs++);
-  if (width == 0) return;
-  float padded[CodedRun::length] = {};
-  std::copy_n(row, width, padded);
-  code_run(padded, *runs);
+[[gnu::flatten]] void code_row(const float* row, int64_t width, CodedRun* run) {
+  const bool bytes = has_vnni();
+  float padded[CodedRun::length];
+  for (; width > 0; width -= CodedRun::length, row += CodedRun::length, ++run) {
+    if (width < CodedRun::length) std::fill(std::copy_n(row, width, padded), std::end(padded), 0.f);
+    const float* values = width < CodedRun::length ? padded : row;
+    bytes ? code_run(values, run->codes, *run) : code_run(values, run->wide_codes, *run);
+  }
 }
 
 template <class T>
@@ -314,13 +350,14 @@ void pack_codes(const Strided& right, int64_t depth, int64_t features, int32_t* 
   auto* scales = reinterpret_cast<float*>(quads + depth / 4 * strip_width);
   for (int j = 0; j < strip_vectors; ++j) store(scale_for(largest[j]), scales + j * lanes);
 
+  const int* byte_of_step = has_vnni() ? ByteDots::byte_of_step : PairDots::byte_of_step;
   for_parts(right, depth, features, [&](const float* part, int64_t first, int64_t count) {
     for (int64_t step = 0; step < count; step += 4)
       for (int64_t column = 0; column < strip_width; column += lanes) {
         Words bytes = hn::Zero(words);
-        for (int i = 3; i >= 0; --i) {
+        for (int i = 0; i < 4; ++i) {
           const Words codes = encode(load(part + (step + i) * strip_width + column), load(scales + column));
-          bytes = hn::Or(hn::ShiftLeft<8>(bytes), hn::Add(codes, hn::Set(words, 128)));
+          bytes = hn::Or(bytes, hn::ShiftLeftSame(hn::Add(codes, hn::Set(words, 128)), 8 * byte_of_step[i]));
         }
         hn::StoreU(bytes, words, quads + (first + step) / 4 * strip_width + column);
       }

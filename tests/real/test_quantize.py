@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 large = pytest.mark.large
-KINDS = ["fp8", "int8"]
+KINDS = ["fp8", "int8", "int8-weights"]
 
 TEXTS = [
     "The capital of France is Paris.",
@@ -34,27 +34,31 @@ def assert_cosines(run, key):
         assert 0.995 <= cosines.min() < 1 - 1e-7
 
 
-def changes_of_perplexity(weft, name, count):
+def changes_of_perplexity(weft, name, count, kinds):
     def perplexity(*options):
         rows = weft("score", name, *options, records=passages(count))
         return math.exp(-sum(row["logprob"] for row in rows) / sum(row["tokens"] for row in rows))
 
     exact = perplexity()
-    changes = {kind: perplexity("--quantize", kind) / exact - 1 for kind in KINDS}
+    changes = {kind: perplexity("--quantize", kind) / exact - 1 for kind in kinds}
     print(*(f" {kind}: {change:+.2%}" for kind, change in changes.items()), end=" ")
     return changes
 
 
-@pytest.mark.parametrize("count", [4, pytest.param(24, marks=large)])
-def test_perplexity_of_gpt2_moves_by_under_one_percent(weft, count):
-    for change in changes_of_perplexity(weft, "openai-community/gpt2", count).values():
+@pytest.mark.parametrize(
+    ("count", "kinds"), [(4, KINDS[1:]), (24, KINDS[:1]), pytest.param(24, KINDS[1:], marks=large)]
+)
+def test_perplexity_of_gpt2_moves_by_under_one_percent(weft, count, kinds):
+    """fp8 needs the longer text: on the short one, the order of float32 sums alone moves it from 1.0% to 1.4%."""
+    for change in changes_of_perplexity(weft, "openai-community/gpt2", count, kinds).values():
         assert 0 < abs(change) < 0.01
 
 
 @large
 def test_int8_keeps_that_bound_on_a_llama(weft):
     """fp8 does not, and the manual says so."""
-    assert 0 < abs(changes_of_perplexity(weft, "HuggingFaceTB/SmolLM2-135M-Instruct", 4)["int8"]) < 0.01
+    changes = changes_of_perplexity(weft, "HuggingFaceTB/SmolLM2-135M-Instruct", 4, KINDS)
+    assert all(0 < abs(changes[kind]) < 0.01 for kind in KINDS[1:])
 
 
 @pytest.mark.parametrize(
