@@ -33,6 +33,7 @@ struct Backward {
 struct Cost {
   double flops = 0;  ///< Of matrix products, with a multiply-add as two. Other arithmetic hides behind the bytes.
   double bytes = 0;  ///< Read and written.
+  std::optional<DType> factors;  ///< What it multiplies in, if that is not the type of its first input.
 };
 
 /// The bytes of a view's distinct elements.

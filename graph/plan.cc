@@ -241,7 +241,8 @@ void Plan::run(Profile& profile) {
                           : step.node->op->cost(operands);
     const double seconds = time_alone(context_, [&] { step.kernel.run(operands); });
     profile.record({layer_of(step.node), step.name, context_.device(),
-                    (operands.inputs.empty() ? output : operands.inputs[0]).dtype, output.shape, 1, seconds, cost});
+                    cost.factors.value_or((operands.inputs.empty() ? output : operands.inputs[0]).dtype), output.shape,
+                    1, seconds, cost});
   }
 }
 

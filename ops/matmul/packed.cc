@@ -47,7 +47,8 @@ std::vector<Type> PackWeight::infer(std::span<const Variable> inputs) const {
 }
 
 Cost PackedMatmul::cost(const Operands& operands) const {
-  return {2.0 * operands.inputs[Matmul::x].elements() * features, Op::cost(operands).bytes};
+  return {2.0 * operands.inputs[Matmul::x].elements() * features, Op::cost(operands).bytes,
+          stored == DType::i8 ? stored : f32};
 }
 
 void pack_weights(Graph& graph, Quantization quantize) {
