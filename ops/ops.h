@@ -2,12 +2,16 @@
 #pragma once
 
 #include "weft/ops/attention/attention.h"
+#include "weft/ops/attention/method.h"
+#include "weft/ops/clustered/clustered.h"
 #include "weft/ops/convolution/convolution.h"
+#include "weft/ops/crf/crf.h"
 #include "weft/ops/dropout/dropout.h"
 #include "weft/ops/elementwise/elementwise.h"
 #include "weft/ops/group_norm/group_norm.h"
 #include "weft/ops/indexing/indexing.h"
 #include "weft/ops/layout/layout.h"
+#include "weft/ops/linear_attention/linear_attention.h"
 #include "weft/ops/loss/loss.h"
 #include "weft/ops/matmul/matmul.h"
 #include "weft/ops/norm/norm.h"

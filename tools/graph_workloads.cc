@@ -1,5 +1,4 @@
 // The workloads that are built op by op.
-#include "weft/ops/attention/method.h"
 #include "weft/tools/timing.h"
 #include "weft/tools/workloads.h"
 
