@@ -1,4 +1,5 @@
 // `weft train`: the keys of a job file, each of which is an option of the command too.
+#include "weft/tasks/training/job_inputs.h"
 #include "weft/tools/console.h"
 #include "weft/tools/model_command.h"
 #include "weft/tools/stop_signal.h"
@@ -41,6 +42,7 @@ class Training : public ModelCommand {
                   "set the size of a batch in all or per device, not both");
     overwrite_ = job_.overwrite;
     job_.model_options = model_options();
+    if (starts_from_type(job_)) job_.model = model_as_given_;
     // Ranks end MPI only if they go out of scope with no error, so they must not outlast this call.
     TrainingJob job = job_;
     job.training.ranks = Ranks::launched();
@@ -88,7 +90,7 @@ class Training : public ModelCommand {
   void add_subject() {
     group("What is trained");
     add("--model", "MODEL", "A checkpoint, or a YAML definition to start from scratch",
-        [this](std::string_view text) { job_.model = locate(std::string(text)); });
+        [this](std::string_view text) { job_.model = locate(model_as_given_ = text); });
     add("--task", "TASK",
         "causal-lm, masked-lm, seq2seq, classification, token-classification, image-classification, embedding or "
         "node-classification",
@@ -214,6 +216,7 @@ class Training : public ModelCommand {
   }
 
   TrainingJob job_;
+  std::string model_as_given_;
   std::map<std::string, bool> sides_;  // Whether each of the aligned files is named.
   int batch_size_each_ = 0, eval_batch_size_each_ = 0;
   bool json_ = false;

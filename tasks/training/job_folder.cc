@@ -11,6 +11,7 @@
 #include "weft/formats/json.h"
 #include "weft/formats/mapped_file.h"
 #include "weft/tasks/training/job_curve.h"
+#include "weft/tasks/training/job_inputs.h"
 #include "weft/tasks/training/job_ranks.h"
 
 namespace weft {
@@ -90,7 +91,7 @@ void JobFolder::require_inputs_elsewhere() const {
   for (const std::string& name : published_) replaced.push_back(path_ / name);
   for (const auto& [step, checkpoint] : checkpoints()) replaced.push_back(checkpoint);
   for (const fs::path& input :
-       {fs::path(job_.model), fs::path(job_.tokenizer), fs::path(job_.model_options.base_model),
+       {fs::path(starts_from_type(job_) ? "" : job_.model), fs::path(job_.tokenizer),
         fs::path(job_.model_options.base_model), job_.model_options.definition, job_.train_data.path,
         job_.train_data.target, job_.eval_data.path, job_.eval_data.target}) {
     if (std::error_code ignored; !fs::exists(input, ignored) || fs::is_other(input)) continue;

@@ -111,13 +111,20 @@ uint32_t checksum_of_model(const TrainingJob& job, const Model& model) {
     sum = checksum_of(std::as_bytes(std::span(values)), sum);
   }
   const fs::path name = job.model;
-  for (const fs::path& file : {is_definition_file(name) ? name : name / "config.json", job.model_options.definition})
+  const fs::path description = starts_from_type(job)      ? fs::path()
+                               : is_definition_file(name) ? name
+                                                          : name / "config.json";
+  for (const fs::path& file : {description, job.model_options.definition})
     if (std::error_code ignored; fs::is_regular_file(file, ignored))
       sum = checksum_of(std::as_bytes(std::span(MappedFile(file).bytes())), sum);
   return sum;
 }
 
 }  // namespace
+
+bool starts_from_type(const TrainingJob& job) {
+  return job.model_options.random_weights && !is_definition_file(job.model);
+}
 
 JobInputs open_inputs(const TrainingJob& job, ThreadPool& pool, const JobObserver& observer) {
   std::optional<JobGraph> graph;

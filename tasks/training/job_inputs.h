@@ -15,6 +15,9 @@ struct JobInputs {
   Recipe of_graph;  ///< Empty without one.
 };
 
+/// Whether its `model` is a type, such as `vit`, and so no path, even if there is a folder of that name.
+bool starts_from_type(const TrainingJob& job);
+
 /// `job` must outlive the result.
 JobInputs open_inputs(const TrainingJob& job, ThreadPool& pool, const JobObserver& observer);
 

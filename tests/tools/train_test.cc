@@ -208,6 +208,15 @@ TEST_F(Train, OverwriteRemovesOnlyWhatAJobWrote) {
   succeed("diff -r $M/gpt2 other");
 }
 
+TEST_F(Train, AFolderNamedLikeTheModelsTypeIsNotTakenForTheModel) {
+  scratch.write("typed.yaml",
+                "model: gpt2\nrandom_weights: true\nconfig: {n_positions: 64, n_embd: 32, n_layer: 1, n_head: 2}\n"
+                "task: causal-lm\ntrain_data: text.txt\noutput_dir: gpt2\nblock_size: 16\nmax_steps: 2\n");
+  succeed("weft train typed.yaml; cp gpt2/model.safetensors first; weft train typed.yaml --resume");
+  succeed(
+      "mkdir elsewhere; cd elsewhere; weft train ../typed.yaml --overwrite; cmp ../first ../gpt2/model.safetensors");
+}
+
 TEST_F(Train, ResumeRefusesWhatWouldChangeTheNumbers) {
   succeed("weft train job.yaml --max-steps 2");
   const std::string resume = "weft train job.yaml --resume --max-steps ";
