@@ -14,10 +14,11 @@
 #include "weft/ops/matmul/activation_matmul.h"
 #include "weft/ops/matmul/fused.h"
 #include "weft/ops/matmul/packed.h"
-#include "weft/ops/norm/op.h"
+#include "weft/ops/norm/gradient.h"
 #include "weft/ops/ops.h"
 #include "weft/ops/quantize/quantize.h"
 #include "weft/ops/rotary/op.h"
+#include "weft/ops/training/bias_gradients.h"
 
 namespace weft {
 namespace {
@@ -230,7 +231,8 @@ void fuse_before_gradients(Graph& graph) {
 void fuse(Graph& graph, Quantization quantize, bool packs) {
   fuse_before_gradients(graph);
   rewrite(graph, {fuse_activation, fuse_activation_into_group_norm, fuse_residual, fuse_widening});
-  rewrite(graph, {fuse_activation_in_training});
+  rewrite(graph, {fuse_activation_in_training, fuse_dropout_gradient});
+  rewrite(graph, {fuse_bias_gradient});
   rewrite(graph, {fuse_elementwise, fuse_sum_into_norm, merge_rotaries});
   if (quantize == Quantization::fp8) quantize_to_fp8(graph);
   if (packs) return pack_weights(graph, quantize);

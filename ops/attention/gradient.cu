@@ -1,4 +1,4 @@
-// Attention's gradient on the GPU: the notes on each softmax, then the tiled kernels or the general ones.
+// Attention's gradient on the GPU: the tiled kernels, or the notes on each softmax and then the general kernels.
 #include <bit>
 
 #include "weft/ops/attention/tiled_gradient.cuh"
@@ -24,7 +24,7 @@ __global__ void take_notes(const GradientOperands<T> a, int team_size) {
     for (int j = 0; j < P::size; ++j) baseline += out[j] * g[j];
   }
   baseline = warp_reduce(baseline, Sum(), team_size);
-  if (thread % team_size == 0 && query < a.rows) a.notes[softmax] = {log2_e * a.log_masses[softmax], baseline};
+  if (thread % team_size == 0 && query < a.rows) a.note(query, head) = {log2_e * a.log_masses[softmax], baseline};
 }
 
 /// For any type and head size. A warp owns some columns of one head of one query, or of one key and value, and goes
@@ -55,7 +55,7 @@ __global__ void find_row_gradients(const GradientOperands<T> a) {
       float score = 0, pull = 0;
       for (int i = lane; i < size; i += warp_size)
         score += float(q[i]) * float(k[i]), pull += float(g[i]) * float(v[i]);
-      const SoftmaxNote note = a.notes[a.softmax_index(query, head)];
+      const SoftmaxNote note = a.note(query, head);
       const float weight =
           exp2f(log2_e * (warp_reduce(score, Sum()) * a.heads.scale + a.bias(head, distance)) - note.log_mass);
       const float kept = mask ? mask(a.softmax_index(query, head), key) : 1;
@@ -82,39 +82,55 @@ struct FinishBias {
 };
 
 template <class P, class T = typename P::Element>
-void find_gradients(const GradientOperands<T>& a, const Context& context) {
+void find_gradients_by_row(const GradientOperands<T>& a, const Context& context) {
   const auto grid = [](int64_t threads, int64_t parts = 1) {
     return Grid{dim3(ceil_div(threads, block_threads), parts), block_threads};
   };
   const int64_t softmaxes = int64_t{a.rows} * a.heads.count;
   const int team_size = std::min<int>(std::bit_ceil<unsigned>(a.heads.size / P::size), warp_size);
-  context.fill(a.bias_sums, std::byte{0}, a.bias_count * sizeof(int64_t));
   launch(context, take_notes<P>, grid(softmaxes * team_size), a, team_size);
+  const int64_t parts = ceil_div(a.heads.size, columns_per_lane * warp_size);
+  const int64_t key_heads = int64_t{a.key_tiling.rows()} * a.heads.count / a.heads.group;
+  launch(context, find_row_gradients<T, true>, grid(key_heads * warp_size, parts), a);
+  launch(context, find_row_gradients<T, false>, grid(softmaxes * warp_size, parts), a);
+}
 
-  bool done = false;
-  if constexpr (P::size == tiled::pack)
-    done = a.heads.size <= tiled::widest_head && capability(context) >= 80 && tiled::find_gradients(a, context);
-  if (!done) {
-    const int64_t parts = ceil_div(a.heads.size, columns_per_lane * warp_size);
-    const int64_t key_heads = int64_t{a.key_tiling.rows()} * a.heads.count / a.heads.group;
-    launch(context, find_row_gradients<T, true>, grid(key_heads * warp_size, parts), a);
-    launch(context, find_row_gradients<T, false>, grid(softmaxes * warp_size, parts), a);
-  }
-  if (a.of_biases) launch_each(context, a.bias_count, FinishBias<T>{a});
+bool moves_packs(const AttentionGradient& op, const Operands& operands) {
+  const auto &in = operands.inputs, &of = operands.outputs;
+  return fits_packs(op.heads.size, in[0], in[1], in[2], in[op.out], in[op.out_gradient], of[0], of[1], of[2]);
+}
+
+bool suits_tiles(const AttentionGradient& op, const Operands& operands) {
+  return operands.inputs[0].dtype != f32 && moves_packs(op, operands) &&
+         tiled::has_kernels(operands.context, op.heads.size);
+}
+
+Kernel bind(const AttentionGradient& op, const Operands& bound, bool sums_rows) {
+  const GradientOperands<float> sizes(bound, op);
+  const bool tiles = suits_tiles(op, bound), wide = moves_packs(op, bound);
+  const auto run = [=, &op](const Operands& operands) {
+    visit_pack(operands.inputs[0].dtype, wide, [&]<class P>(P) {
+      const GradientOperands<typename P::Element> a(operands, op);
+      operands.context.fill(a.bias_sums, std::byte{0}, a.bias_count * sizeof(int64_t));
+      if constexpr (P::size == tiled::pack)
+        if (tiles)
+          tiled::find_gradients(operands, a,
+                                sums_rows ? reinterpret_cast<float*>(operands.scratch + a.scratch_bytes()) : nullptr);
+      if (!tiles) find_gradients_by_row<P>(a, operands.context);
+      if (a.of_biases) launch_each(operands.context, a.bias_count, FinishBias<typename P::Element>{a});
+    });
+  };
+  return {run, sizes.scratch_bytes() + (sums_rows ? tiled::count_column_sums(sizes) * sizeof(float) : 0)};
 }
 
 }  // namespace
+
+std::optional<Kernel> bind_with_row_sums(const AttentionGradient& op, const Operands& operands) {
+  return suits_tiles(op, operands) ? std::optional(bind(op, operands, true)) : std::nullopt;
+}
+
 }  // namespace cuda
 
-Kernel AttentionGradient::bind_cuda(const Operands& bound) const {
-  const auto run = [this](const Operands& operands) {
-    const auto &in = operands.inputs, &of = operands.outputs;
-    const bool wide = cuda::fits_packs(heads.size, in[0], in[1], in[2], in[out], in[out_gradient], of[0], of[1], of[2]);
-    cuda::visit_pack(in[0].dtype, wide, [&]<class P>(P) {
-      cuda::find_gradients<P>({operands, *this}, operands.context);
-    });
-  };
-  return {run, GradientOperands<float>(bound, *this).scratch_bytes()};
-}
+Kernel AttentionGradient::bind_cuda(const Operands& operands) const { return cuda::bind(*this, operands, false); }
 
 }  // namespace weft

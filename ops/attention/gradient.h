@@ -33,8 +33,8 @@ struct GradientOperands : PackedOperands<T> {
         of_queries(operands.outputs[AttentionInput::queries]),
         of_keys(operands.outputs[AttentionInput::keys]),
         of_values(operands.outputs[AttentionInput::values]),
-        of_biases(op.of_bias ? static_cast<float*>(operands.outputs.back().data) : nullptr),
-        bias_count(op.of_bias ? operands.outputs.back().elements() : 0),
+        of_biases(op.of_bias ? static_cast<float*>(operands.outputs[AttentionInput::distance_bias].data) : nullptr),
+        bias_count(op.of_bias ? operands.outputs[AttentionInput::distance_bias].elements() : 0),
         bias_sums(reinterpret_cast<int64_t*>(operands.scratch)),
         notes(reinterpret_cast<SoftmaxNote*>(bias_sums + bias_count)) {
     this->out = operands.inputs[op.out];
@@ -44,6 +44,8 @@ struct GradientOperands : PackedOperands<T> {
   size_t scratch_bytes() const {
     return bias_count * sizeof(int64_t) + sizeof(SoftmaxNote) * this->rows * this->heads.count;
   }
+
+  WEFT_HOST_DEVICE SoftmaxNote& note(int query, int head) const { return notes[head * this->rows + query]; }
 
   WEFT_HOST_DEVICE void add_to_bias(int head, int distance, float slope) const {
     int64_t& sum = bias_sums[this->bias_index(head, distance)];
@@ -57,5 +59,10 @@ struct GradientOperands : PackedOperands<T> {
 
   WEFT_HOST_DEVICE void finish_bias(int64_t index) const { of_biases[index] = bias_sums[index] * bias_unit; }
 };
+
+namespace cuda {
+/// The kernel that also sums the rows of the first three outputs, into three further ones, if the operands suit it.
+std::optional<Kernel> bind_with_row_sums(const AttentionGradient& op, const Operands& operands);
+}  // namespace cuda
 
 }  // namespace weft

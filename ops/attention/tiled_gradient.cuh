@@ -1,25 +1,63 @@
-// Attention's gradient on tensor cores. It runs twice, so that no two blocks add to one row: once with blocks that own
-// a tile of queries and stream the keys, and once the other way round. Either way, a block's own rows come in two
-// tiles (queries and the output's gradient, or keys and values) that meet the two streamed ones.
+// Attention's gradient on tensor cores. It runs twice, so that no two blocks add to one row: first with blocks that own
+// a tile of queries and stream the keys, and then the other way round. Either way, a block's own rows come in two
+// tiles (queries and the output's gradient, or keys and values) that meet the two streamed ones. The first run also
+// takes the notes on each softmax, for itself and for the second.
 #pragma once
 
-#include "weft/ops/attention/gradient.h"
-#include "weft/ops/attention/tiles.cuh"
+#include "weft/ops/attention/gradient_stream.cuh"
+#include "weft/ops/cuda/optional_packs.cuh"
+#include "weft/ops/cuda/reduce.cuh"
 #include "weft/ops/elementwise/activation.h"
+#include "weft/ops/reduce/slices.h"
+#include "weft/ops/reduce/tile_sums.cuh"
 
 namespace weft::cuda::tiled {
 
-template <int Head>
-struct GradientShared {
-  HeadTile<Head> own[2], streamed[2][2];  // The streamed ones by stage first.
-  SoftmaxNote notes[2][height];           // Of the queries, wherever they are.
+/// The note on a query, if it is `present`. The four lanes that hold its row share the work.
+template <int Head, class T>
+__device__ SoftmaxNote take_note(const GradientOperands<T>& a, int query, int head, bool present) {
+  using P = Pack<T, pack>;
+  const int member = threadIdx.x % 4;
+  const float log_mass = present ? a.log_masses[a.softmax_index(query, head)] : 0;
+  float baseline = 0;
+  WEFT_UNROLL
+  for (int first = 0; first < Head; first += 4 * pack) {
+    const int column = first + member * pack;
+    const bool wanted = present && column < a.heads.size;
+    const P out = load_if<P>(wanted, a.out[query] + a.query_column(head) + column),
+            g = load_if<P>(wanted, a.out_gradient[query] + a.query_column(head) + column);
+    WEFT_UNROLL
+    for (int i = 0; i < pack; ++i) baseline += out[i] * g[i];
+  }
+  return {log2_e * log_mass, warp_reduce(baseline, Sum(), 4)};
+}
+
+/// One place in a tile of scores.
+struct Pair {
+  int query, key;
+  bool meets;  ///< Whether the query sees the key.
+  SoftmaxNote note;
+  float &weight, &slope;  ///< They start as the dot products of the first tiles and of the second.
 };
 
-template <class T, int Head, bool OwnsKeys>
-__global__ void __launch_bounds__(threads, Head <= 64 ? 3 : 2) find_tile_gradients(const GradientOperands<T> a) {
+/// Waits for the products into `scores`, but not for those that were started last.
+__device__ inline void finish_all_but_last(Scores& scores) {
+#if WEFT_IS_HOPPER
+  await_products<1>();
+  pin(flat<height>(scores, 0));
+#endif
+}
+
+/// `Plain` attention has neither a bias nor dropout.
+template <class T, int Head, bool OwnsKeys, bool Plain>
+__global__ void __launch_bounds__(threads, Head > 64            ? 2
+                                           : Plain && !OwnsKeys ? 4
+                                                                : 3)
+    find_tile_gradients(const __grid_constant__ GradientArguments<T> a) {
 #if WEFT_HAS_TENSOR_CORES
   extern __shared__ Tile<height> shared_memory[];
   auto& shared = *reinterpret_cast<GradientShared<Head>*>(shared_memory);
+  shared.set_up();
   begin_kernel();
   const int heads_met = OwnsKeys ? a.heads.group : 1, own_heads = a.heads.count / heads_met;
   const int first_head = blockIdx.x % own_heads * heads_met;
@@ -27,87 +65,92 @@ __global__ void __launch_bounds__(threads, Head <= 64 ? 3 : 2) find_tile_gradien
   const Tiling::Tile tile = OwnsKeys ? a.key_tiling.tile(blockIdx.x / own_heads, height)
                                      : a.query_tiling.tile((gridDim.x - 1 - blockIdx.x) / own_heads, height);
   const int top = tile.rows.begin, rows = tile.rows.size();
-  if (rows <= 0) return;
+  const int own_column = OwnsKeys ? a.key_column(first_head) : a.query_column(first_head);
+  const auto column_sums = [&](int result) { return a.column_sums[result] + int64_t{blockIdx.x} * a.heads.size; };
+  if (rows <= 0) {
+    for (int result = 0; result <= OwnsKeys && a.column_sums[0] && threadIdx.x < a.heads.size; ++result)
+      column_sums(result)[threadIdx.x] = 0;
+    return;
+  }
   const Pairing pairing = a.pairing(tile.sequence);
-  const int begin = OwnsKeys ? pairing.first_query(top) : pairing.keys.begin;
-  const int end = OwnsKeys ? pairing.queries.end : pairing.end_key(tile.rows.end - 1);
-  const int blocks = max(0, end - begin + height - 1) / height, steps = blocks * heads_met;
+  const int begin = uniform(OwnsKeys ? pairing.first_query(top) : pairing.keys.begin);
+  const int end = uniform(OwnsKeys ? pairing.queries.end : pairing.end_key(tile.rows.end - 1));
+  const int end_head = first_head + (begin < end ? heads_met : 0);
 
   const Tiles<T, Head> tiles{a.heads.size};
-  const auto fetch = [&](bool keys, HeadTile<Head>(&pair)[2], int stage, int first, int count, int head) {
-    const int column = keys ? a.key_column(head) : a.query_column(head);
-    tiles.fetch(pair[0], keys ? a.keys : a.queries, first, count, column);
-    tiles.fetch(pair[1], keys ? a.values : a.out_gradient, first, count, column);
-    if (const int row = threadIdx.x; !keys && row < height)
-      copy_async<sizeof(SoftmaxNote)>(&shared.notes[stage][row],
-                                      &a.notes[a.softmax_index(first + min(row, count - 1), head)], row < count);
-  };
-  // Each step takes the next streamed rows, or goes back to the first for the next head.
-  const auto advance = [&](int& first, int& head) {
-    if ((first += height) >= end) first = begin, ++head;
-  };
-  const auto fetch_step = [&](int step, int first, int head) {
-    if (step < steps) fetch(!OwnsKeys, shared.streamed[step % 2], step % 2, first, end - first, head);
-    commit_copies();
-  };
-  if (steps > 0) fetch(OwnsKeys, shared.own, 0, top, rows, first_head);
-  fetch_step(0, begin, first_head);
+  Stream<T, Head, OwnsKeys> stream{
+      a, shared, begin, end, end_head, first_head, OwnsKeys ? a.query_column(first_head) : a.key_column(first_head)};
+  tiles.fetch(shared.own[0], OwnsKeys ? a.keys : a.queries, top, rows, own_column);
+  tiles.fetch(shared.own[1], OwnsKeys ? a.values : a.out_gradient, top, rows, own_column);
+  stream.fetch_next();
+
+  // Of each of the lane's two rows.
+  RowSpan met[2];
+  SoftmaxNote own_notes[2];
+  WEFT_UNROLL
+  for (int r = 0; r < 2; ++r) {
+    const int row = top + tiles.row_of(2 * r);
+    met[r] = OwnsKeys ? RowSpan{pairing.first_query(row), end} : RowSpan{begin, pairing.end_key(row)};
+    if (row >= tile.rows.end) met[r] = {};
+    if (!OwnsKeys) own_notes[r] = take_note<Head>(a, row, first_head, row < tile.rows.end);
+  }
+  WEFT_UNROLL
+  for (int r = 0; r < 2; ++r)
+    if (const int row = tiles.row_of(2 * r); !OwnsKeys && row < rows && tiles.lane % 4 == 0)
+      a.note(top + row, first_head) = own_notes[r];
+  const Mask mask = a.mask();
+  const float gain = a.heads.scale * log2_e;
+  tiles.await_fetches();
 
   typename Tiles<T, Head>::Sums of_own = {}, of_values = {};
-  const bool plain = !a.biases && !a.random_key;
-  const int warp_top = top + tiles.first_row;
-  for (int step = 0, next = begin, next_head = first_head; step < steps; ++step) {
-    const int first = next, head = next_head, count = end - first;
-    auto& streamed = shared.streamed[step % 2];
-    tiles.await_fetches();
+  for (int step = 0, first = begin, head = first_head; head < end_head; ++step) {
+    const int stage = step & 1, count = end - first;
+    auto& streamed = shared.streamed[stage];
+    const int columns = Plain ? height : tiles.first_row < rows ? count : 0;
     Scores weights = {}, slopes = {};
+    // Calls `body(pair)` for this lane's places in at least the first `limit` columns.
+    const auto for_each = [&](int limit, auto body) {
+      for_fragments(limit, [&](int k) {
+        WEFT_UNROLL
+        for (int i = 0; i < 8; ++i) {
+          const int r = i % 4 / 2, column = k * fragment + i / 4 * 8 + tiles.lane % 4 * 2 + i % 2;
+          const int own = top + tiles.row_of(i % 4), other = first + column;
+          const auto& notes = shared.notes[stage];
+          body(Pair{.query = OwnsKeys ? other : own,
+                    .key = OwnsKeys ? own : other,
+                    .meets = other < met[r].end && (!OwnsKeys || other >= met[r].begin),
+                    .note = OwnsKeys ? SoftmaxNote{notes[0][column], notes[1][column]} : own_notes[r],
+                    .weight = weights[2 * k + i / 4][i % 4],
+                    .slope = slopes[2 * k + i / 4][i % 4]});
+        }
+      });
+    };
+    const auto distance = [&](Pair p) { return p.key - pairing.place(p.query); };
+
+    // The dot products start from the bias, or from minus infinity where the two do not meet.
+    if (const float unscale = 1 / a.heads.scale; !Plain && a.biases)
+      for_each(columns, [&](Pair p) { p.weight = unscale * a.bias(head, distance(p)); });
+    if (__any_sync(all_lanes, first < max(met[0].begin, met[1].begin) || first + height > min(met[0].end, met[1].end)))
+      for_each(height, [](Pair p) { p.weight = p.meets ? p.weight : -INFINITY; });
+    tiles.finish(weights, slopes);  // Or the start of the second would wait for the products of the first.
+    stream.await(step);
     tiles.add_dots(weights, shared.own[0], streamed[0], count);
     tiles.add_dots(slopes, shared.own[1], streamed[1], count);
-    advance(next, next_head);
-    fetch_step(step + 1, next, next_head);
-    tiles.finish(weights, slopes);
+    stream.fetch_next();
 
-    // `adjust(query, key, score)` returns the score with its bias, or minus infinity; `mask` is the dropout's.
-    const auto differentiate = [&](int columns, auto adjust, auto mask, auto report) {
-      tiles.for_each(
-          columns,
-          [&](int row, int column, float& weight, float& slope) {
-            const SoftmaxNote note = OwnsKeys ? shared.notes[step % 2][column] : shared.notes[0][row];
-            const int query = OwnsKeys ? first + column : top + row, key = OwnsKeys ? top + row : first + column;
-            const float kept = mask(a.softmax_index(query, head), key);
-            weight = DeviceMath::exp2(adjust(query, key, weight * (a.heads.scale * log2_e) - note.log_mass));
-            slope = weight * (kept * slope - note.baseline);
-            weight *= kept;
-            report(query, key, slope);
-          },
-          weights, slopes);
-    };
-    const auto hide_unseen = [&](int query, int key, float score) {
-      return query < pairing.queries.end && key < pairing.end_key(query) ? score : -INFINITY;
-    };
-    const auto keep_all = [](int, int) { return 1.f; };
-    const auto ignore = [](int, int, float) {};
-    const int last_key = OwnsKeys ? warp_top + fragment - 1 : first + height - 1;
-    const int last_query = OwnsKeys ? first + height - 1 : warp_top + fragment - 1;
-    const int columns = tiles.first_row < rows ? count : 0;
-    if (plain && last_query < pairing.queries.end && last_key < pairing.end_key(OwnsKeys ? first : warp_top)) {
-      differentiate(
-          height, [](int, int, float score) { return score; }, keep_all, ignore);
-    } else if (plain) {
-      differentiate(columns, hide_unseen, keep_all, ignore);
-    } else if (!a.biases) {
-      differentiate(columns, hide_unseen, a.mask(), ignore);
-    } else {
-      differentiate(
-          columns,
-          [&](int query, int key, float score) {
-            return hide_unseen(query, key, score + log2_e * a.bias(head, key - pairing.place(query)));
-          },
-          a.mask(),
-          [&](int query, int key, float slope) {
-            if (!OwnsKeys && a.of_biases && slope != 0) a.add_to_bias(head, key - pairing.place(query), slope);
-          });
-    }
+    finish_all_but_last(weights);
+    for_each(height, [&](Pair p) { p.weight = DeviceMath::exp2(p.weight * gain - p.note.log_mass); });
+    tiles.finish(weights, slopes);
+    for_each(height, [](Pair p) { p.slope *= p.weight; });
+    for_each(columns, [&](Pair p) {
+      const float kept = Plain ? 1 : mask(a.softmax_index(p.query, head), p.key);
+      p.slope = kept * p.slope - p.weight * p.note.baseline;
+      p.weight *= kept;
+    });
+    if (!Plain && !OwnsKeys && a.of_biases)
+      for_each(columns, [&](Pair p) {
+        if (p.slope != 0) a.add_to_bias(head, distance(p), p.slope);
+      });
 
     typename Tiles<T, Head>::Weights rounded[2];
     tiles.round(rounded[0], slopes);
@@ -115,27 +158,64 @@ __global__ void __launch_bounds__(threads, Head <= 64 ? 3 : 2) find_tile_gradien
     tiles.add_weighted(of_own, rounded[0], streamed[0], count);
     if (OwnsKeys) tiles.add_weighted(of_values, rounded[1], streamed[1], count);
     OwnsKeys ? tiles.finish(of_own, of_values) : tiles.finish(of_own);
+    if ((first += height) >= end) first = begin, ++head;
   }
 
-  const int column = OwnsKeys ? a.key_column(first_head) : a.query_column(first_head);
   tiles.store(of_own, {a.heads.scale, a.heads.scale}, shared.own[0], OwnsKeys ? a.of_keys : a.of_queries, top, rows,
-              column);
-  if (OwnsKeys) tiles.store(of_values, {1, 1}, shared.own[1], a.of_values, top, rows, column);
+              own_column);
+  if (OwnsKeys) tiles.store(of_values, {1, 1}, shared.own[1], a.of_values, top, rows, own_column);
+  if (!a.column_sums[0]) return;
+  __syncthreads();
+  WEFT_UNROLL
+  for (int result = 0; result <= OwnsKeys; ++result)
+    sum_tile_columns<T>(shared.own[result].panels, column_sums(result), a.heads.size);
 #endif
 }
 
-/// False if the GPU lacks the shared memory.
+/// The floats of scratch that the sums of the three gradients' rows take.
+template <class T>
+int64_t count_column_sums(const GradientOperands<T>& a) {
+  return (a.query_tiling.count(height) * a.heads.group + 2 * a.key_tiling.count(height)) *
+         int64_t{a.heads.count / a.heads.group} * a.heads.size;
+}
+
+template <class T, int Head, bool OwnsKeys>
+void launch_tiles(const Operands& operands, const GradientOperands<T>& a, float* own_sums, float* value_sums) {
+  GradientArguments<T> arguments{a, {}, {own_sums, value_sums}};
+  const auto& in = operands.inputs;
+  if (capability(operands.context) == 90) {
+    arguments.streamed[0] = tile_map(in[OwnsKeys ? AttentionInput::queries : AttentionInput::keys], height);
+    arguments.streamed[1] =
+        tile_map(OwnsKeys ? in[AttentionGradient::out_gradient] : in[AttentionInput::values], height);
+  }
+  const unsigned blocks = OwnsKeys ? a.key_tiling.count(height) * a.heads.count / a.heads.group
+                                   : a.query_tiling.count(height) * a.heads.count;
+  launch(operands.context,
+         a.biases || a.random_key ? find_tile_gradients<T, Head, OwnsKeys, false>
+                                  : find_tile_gradients<T, Head, OwnsKeys, true>,
+         {blocks, threads, sizeof(GradientShared<Head>)}, arguments);
+}
+
+inline bool has_kernels(const Context& context, int head_size) {
+  const size_t bytes = head_size <= 64 ? sizeof(GradientShared<64>) : sizeof(GradientShared<widest_head>);
+  return capability(context) >= 80 && head_size <= widest_head && bytes <= context.gpu().shared_bytes;
+}
+
+/// With `scratch` for `count_column_sums`, the last three outputs get the sums of the rows of the first three.
 template <class T, int Head = 32>
-bool find_gradients(const GradientOperands<T>& a, const Context& context) {
+void find_gradients(const Operands& operands, const GradientOperands<T>& a, float* scratch) {
   if constexpr (Head < widest_head)
-    if (a.heads.size > Head) return find_gradients<T, 2 * Head>(a, context);
-  constexpr size_t bytes = sizeof(GradientShared<Head>);
-  if (bytes > context.gpu().shared_bytes) return false;
-  launch(context, find_tile_gradients<T, Head, true>,
-         {dim3(a.key_tiling.count(height) * a.heads.count / a.heads.group), threads, bytes}, a);
-  launch(context, find_tile_gradients<T, Head, false>,
-         {dim3(a.query_tiling.count(height) * a.heads.count), threads, bytes}, a);
-  return true;
+    if (a.heads.size > Head) return find_gradients<T, 2 * Head>(operands, a, scratch);
+  float* sums[3] = {};
+  Slices slices[3];
+  for (int i = 0; scratch && i < 3; ++i) {
+    slices[i] = {sums[i] = scratch, (i == 0 ? a.query_tiling : a.key_tiling).count(height),
+                 operands.outputs.end()[i - 3]};
+    scratch += int64_t{slices[i].count} * slices[i].width;
+  }
+  launch_tiles<T, Head, false>(operands, a, sums[0], nullptr);
+  launch_tiles<T, Head, true>(operands, a, sums[1], sums[2]);
+  if (scratch) add_slices(operands.context, operands.outputs[0].dtype, slices);
 }
 
 }  // namespace weft::cuda::tiled

@@ -51,8 +51,10 @@ std::vector<Variable> Elementwise::gradient(const Backward& backward) const {
   const Variable a = backward.inputs[0], b = backward.inputs[1], out = backward.gradients[0];
   const bool product = formula.combine == Combine::multiply;
   Variable of_a = scale(product ? out * b : out, formula.factor);
+  // ReLU has the same slope at its result, so its input need not be kept.
+  const Variable place = formula == Formula{Activation::relu} ? backward.outputs[0] : a;
   if (formula.activation != Activation::none)
-    of_a = a.graph().add<Elementwise>({a, of_a}, Formula{formula.activation, 1, Combine::multiply, true});
+    of_a = a.graph().add<Elementwise>({place, of_a}, Formula{formula.activation, 1, Combine::multiply, true});
   return {of_a, product ? out * unary(a, {formula.activation, formula.factor}) : out};
 }
 

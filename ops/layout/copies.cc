@@ -134,6 +134,11 @@ bool stacks_rows(const Node& node) {
   return op && op->axis() == 0;
 }
 
+bool joins_columns(const Node& node) {
+  const auto* op = node.as<Concat>();
+  return op && op->axis() + 1 == node.outputs[0].shape().rank();
+}
+
 Variable pad(Variable x, int axis, int64_t begin, int64_t size) { return x.graph().add<Pad>({x}, axis, begin, size); }
 
 Variable add_all(const std::vector<Variable>& terms) {

@@ -18,5 +18,7 @@ Variable source_of_broadcast(Variable stretched);
 
 /// Whether `node` joins its inputs along their first axis.
 bool stacks_rows(const Node& node);
+/// The same for the last axis.
+bool joins_columns(const Node& node);
 
 }  // namespace weft

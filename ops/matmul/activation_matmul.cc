@@ -10,7 +10,8 @@ using Formula = Elementwise::Formula;
 
 Kernel ActivationMatmul::bind(const Operands& bound) const {
   if constexpr (WEFT_HAS_CUDA)
-    if (auto kernel = bound.context.device().is_cuda() ? bind_hopper(bound) : std::nullopt) return *kernel;
+    if (auto kernel = bound.context.device().is_cuda() ? cuda::bind_on_hopper(*this, bound) : std::nullopt)
+      return *kernel;
 
   // Backward, the product goes to scratch.
   const auto& in = bound.inputs;
@@ -36,13 +37,14 @@ bool fuse_activation_in_training(Graph& graph, const Node& node) {
   const auto* op = node.as<Elementwise>();
   if (!op || node.outputs[0].dtype() != bf16) return false;
   const auto [activation, factor, combine, slope] = op->formula;
-  if ((activation != Activation::gelu && activation != Activation::gelu_tanh) || factor != 1 ||
-      (combine != Combine::none) != slope)
-    return false;
+  const bool has_kernel =
+      activation == Activation::relu || activation == Activation::gelu || activation == Activation::gelu_tanh;
+  if (!has_kernel || factor != 1 || (combine != Combine::none) != slope) return false;
   const Variable product = node.inputs[slope];
   const auto* matmul = product.producer() ? product.producer()->as<Matmul>() : nullptr;
   if (!matmul || matmul->activation != Activation::none || product.producer()->inputs[Matmul::residual]) return false;
-  if (slope && (product.users().size() > 1 || product.is_output())) return false;
+  if (slope && (product.users().size() > 1 || product.is_output() || product.producer()->inputs[Matmul::bias]))
+    return false;
 
   std::vector<Variable> inputs = product.producer()->inputs;
   if (slope) inputs[ActivationMatmul::z] = node.inputs[0];

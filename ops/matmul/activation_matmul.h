@@ -20,7 +20,6 @@ struct ActivationMatmul : Op {
   int64_t row_alignment() const override { return Matmul(f32).row_alignment(); }
   Cost cost(const Operands& operands) const override;
   Kernel bind(const Operands& operands) const override;
-  std::optional<Kernel> bind_hopper(const Operands& operands) const;
 
   Activation activation;
   bool backward;
@@ -29,4 +28,14 @@ struct ActivationMatmul : Op {
 /// The rewrite rule that makes it.
 bool fuse_activation_in_training(Graph& graph, const Node& node);
 
+namespace cuda {
+
+/// Its one kernel, if the operands suit it. Backward, a second output gets the sum of the rows of the first.
+std::optional<Kernel> bind_on_hopper(const ActivationMatmul& op, const Operands& operands);
+
+inline std::optional<Kernel> bind_with_row_sums(const ActivationMatmul& op, const Operands& operands) {
+  return bind_on_hopper(op, operands);
+}
+
+}  // namespace cuda
 }  // namespace weft

@@ -30,21 +30,10 @@ struct Arguments {
   int tiles;
   bool settled;
   Scales scales;
+  float* column_sums;  ///< Only in training: those of each row of tiles. See activation_matmul.cu.
 };
 
-/// The last four are those of ActivationMatmul. `residual` then stands for its second output, or for its input `z`.
-enum class Ending { plain, residual, gelu, gelu_and_z, tanh_gelu_and_z, gelu_slope, tanh_gelu_slope };
-
-template <Ending End>
-struct Does {
-  static constexpr bool keep_z = End == Ending::gelu_and_z || End == Ending::tanh_gelu_and_z;
-  static constexpr bool take_slope = End == Ending::gelu_slope || End == Ending::tanh_gelu_slope;
-  static constexpr bool read_residual = End == Ending::residual || take_slope;
-  static constexpr Activation activation = End <= Ending::residual ? Activation::none
-                                           : End == Ending::tanh_gelu_and_z || End == Ending::tanh_gelu_slope
-                                               ? Activation::gelu_tanh
-                                               : Activation::gelu;
-};
+enum class Ending { plain, residual, gelu };
 
 /// A `ColumnMajor` weight lies in its stage as one square after another.
 /// With a result for each worker, an ending may take twice as long as a tile's products.
@@ -79,8 +68,8 @@ __device__ void hand_over_result(const Arguments<T>& a, Memory& shared, int roun
   const Place<Memory> place(a, round);
   if (!place.exists) return;
   Barrier& barrier = shared.has_result[round % workers];
-  barrier.arrive_expecting(Does<End>::read_residual ? sizeof shared.result[0] : 0);
-  for (int panel = 0; Does<End>::read_residual && panel < Memory::panels; ++panel)
+  barrier.arrive_expecting(End == Ending::residual ? sizeof shared.result[0] : 0);
+  for (int panel = 0; End == Ending::residual && panel < Memory::panels; ++panel)
     load_tile(&shared.result[round % Memory::results][panel], a.residual, place.row,
               place.feature + panel * tile_columns, barrier);
 }
@@ -163,12 +152,7 @@ __device__ void write_tile(Memory& shared, const float (&sums)[Slabs][Count], co
                            const Place<Memory>& place, int round) {
   auto& result = shared.result[round % Memory::results];
   const int worker = round % workers, thread = threadIdx.x % warpgroup_size, lane = thread % warp_size;
-  const auto finish = [](float sum, float other) {
-    if constexpr (Does<End>::take_slope)
-      return sum * slope_of<Does<End>::activation, DeviceMath>(other);
-    else
-      return End == Ending::residual ? sum + other : sum;
-  };
+  const auto finish = [](float sum, float other) { return End == Ending::residual ? sum + other : sum; };
   WEFT_UNROLL
   for (int slab = 0; slab < Slabs; ++slab) {
     const int row = slab * warpgroup_rows + thread / warp_size * 16 + lane % 16;
@@ -176,7 +160,7 @@ __device__ void write_tile(Memory& shared, const float (&sums)[Slabs][Count], co
     for (int step = 0; step < Memory::width / 16; ++step) {
       uint4* pack = result[step / steps_per_tile].pack(row, step % steps_per_tile * 2 + lane / 16);
       uint32_t pairs[4] = {};
-      if constexpr (Does<End>::read_residual) load_matrices(pairs, pack);
+      if constexpr (End == Ending::residual) load_matrices(pairs, pack);
       WEFT_UNROLL
       for (int i = 0; i < 4; ++i) {
         const float* sum = sums[slab] + step * 8 + i * 2;
@@ -202,37 +186,32 @@ __device__ void end_tile(const Arguments<T>& a, Memory& shared, int round) {
   __syncwarp();
 }
 
-/// A worker's job in one round.
-template <Ending End, class T, class Memory>
-__device__ void make_tile(const Arguments<T>& a, Memory& shared, int round) {
-  constexpr int slabs = Memory::height / warpgroup_rows;
-  const Place<Memory> place(a, round);
-  const int worker = round % workers, thread = threadIdx.x % warpgroup_size, lane = thread % warp_size;
-
-  float sums[slabs][Memory::width / 2];
+template <class T, int Slabs, int Count>
+__device__ void start_from_bias(float (&sums)[Slabs][Count], const Arguments<T>& a, int first_feature) {
   WEFT_UNROLL
-  for (int i = 0; i < Memory::width / 2; i += 4) {
-    const int feature = place.feature + 2 * i + lane % 4 * 2;
+  for (int i = 0; i < Count; i += 4) {
+    const int feature = first_feature + 2 * i + threadIdx.x % 4 * 2;
     const float2 bias =
         widen_pair<T>(a.bias && feature < a.width ? *reinterpret_cast<const uint32_t*>(a.bias + feature) : 0);
     WEFT_UNROLL
     for (auto& slab : sums) slab[i] = slab[i + 2] = bias.x, slab[i + 1] = slab[i + 3] = bias.y;
   }
+}
+
+/// A worker's job in one round.
+template <Ending End, class T, class Memory>
+__device__ void make_tile(const Arguments<T>& a, Memory& shared, int round) {
+  constexpr int slabs = Memory::height / warpgroup_rows;
+  const Place<Memory> place(a, round);
+  const int worker = round % workers;
+
+  float sums[slabs][Memory::width / 2];
+  start_from_bias(sums, a, place.feature);
   multiply_tile(a, shared, round, sums);
 
-  if constexpr (Does<End>::keep_z) {
-    shared.has_result[worker].wait(round / workers);
-    write_tile<End, T>(shared, sums, a.residual, place, round);
-  }
   WEFT_UNROLL
-  for (auto& slab : sums)
-    activate_all<DeviceMath>(Does<End>::take_slope ? Activation::none : Does<End>::activation, slab);
-  if constexpr (Does<End>::keep_z) {
-    if (thread == 0) await_stored_tiles();
-    meet_worker(worker);
-  } else {
-    shared.has_result[worker].wait(round / workers);
-  }
+  for (auto& slab : sums) activate_all<DeviceMath>(End == Ending::gelu ? Activation::gelu : Activation::none, slab);
+  shared.has_result[worker].wait(round / workers);
   write_tile<End, T>(shared, sums, a.out, place, round);
   end_tile<End>(a, shared, round);
 }
@@ -295,7 +274,7 @@ double time_of(const Operands& bound, double slowness) {
 
 template <class T, class Memory>
 void start(void (*kernel)(Arguments<T>), const Operands& operands, const TensorView& residual,
-           const Scales& scales = {}) {
+           const Scales& scales = {}, float* column_sums = nullptr) {
   const auto& in = operands.inputs;
   const TensorView &x = in[Matmul::x], &weight = in[Matmul::weight], &out = operands.outputs[0];
   const int across = tiles_across<Memory>(out), tiles = count_tiles<Memory>(out);
@@ -307,7 +286,7 @@ void start(void (*kernel)(Arguments<T>), const Operands& operands, const TensorV
              tile_map(residual, Memory::height), tile_map(out, Memory::height),
              static_cast<const T*>(in[Matmul::bias].data), int(out.width()),
              int(ceil_div(x.width() * size_of(x.dtype), sizeof(Tile<8>) / 8)), across, tiles,
-             operands.settled[Matmul::weight], scales});
+             operands.settled[Matmul::weight], scales, column_sums});
 }
 
 }  // namespace weft::cuda::many_rows

@@ -1,4 +1,5 @@
 // The gradients of norms on the GPU, for rows of any width.
+#include "weft/ops/norm/gradient.h"
 #include "weft/ops/norm/held_row.cuh"
 #include "weft/ops/reduce/columns.cuh"
 
@@ -45,9 +46,7 @@ __global__ void __launch_bounds__(most_threads) find_row_gradients(const Gradien
   held.for_each([&](int column, const Item& item) {
     const P scale = load_or<P>(a.scale, 0, column, 1);
     P::of([&](int i) {
-      return slopes.gain *
-                 (item.out_gradient[i] * scale[i] - slopes.along_mean - (item.x[i] - mean) * slopes.along_row) +
-             item.addend[i];
+      return slopes.of(item.x[i] - mean, item.out_gradient[i] * scale[i]) + item.addend[i];
     }).store(a.of_x[row] + column);
   });
   if (threadIdx.x == 0) a.statistics[row] = {mean, slopes.gain};
@@ -71,6 +70,7 @@ struct ParameterTerms {
 }  // namespace cuda
 
 Kernel NormGradient::bind_cuda(const Operands& bound) const {
+  if (auto kernel = of_parameters ? cuda::bind_one_pass(formula, nullptr, bound) : std::nullopt) return *kernel;
   const int64_t rows = bound.inputs[x].rows(), width = bound.inputs[x].width();
   const cuda::ColumnSums<2> columns(rows, width, bound.context);
   const auto run = [=, this](const Operands& operands) {

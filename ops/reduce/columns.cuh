@@ -4,12 +4,14 @@
 
 #include "weft/memory/buffer.h"
 #include "weft/ops/cuda/packs.cuh"
+#include "weft/ops/reduce/slices.h"
 
 namespace weft::cuda {
 
 constexpr int column_warps = 8;
 
-/// Adds up what the block's warps hold for each lane's `Size` columns, and calls `store(column, sum)` once for each.
+/// Adds up what the block's warps hold for each lane's `Size` columns, and calls `store(column, sum)` once for each,
+/// counting from the first lane's first.
 template <int Size, class Store>
 __device__ void merge_warps(const float (&sums)[Size], const Store& store) {
   __shared__ float partial[column_warps][warp_size * Size];
@@ -20,7 +22,7 @@ __device__ void merge_warps(const float (&sums)[Size], const Store& store) {
   if (const int column = threadIdx.y * warp_size + threadIdx.x; column < warp_size * Size) {
     float sum = 0;
     for (const auto& sums_of_warp : partial) sum += sums_of_warp[column];
-    store(blockIdx.x * warp_size * Size + column, sum);
+    store(column, sum);
   }
 }
 
@@ -39,23 +41,9 @@ __global__ void __launch_bounds__(column_warps* warp_size)
   WEFT_UNROLL
   for (int n = 0; n < Count; ++n)
     merge_warps(sums[n], [&](int at, float sum) {
-      if (at < width) slices[(n * gridDim.y + blockIdx.y) * int64_t{width} + at] = sum;
+      if ((at += blockIdx.x * warp_size * Size) < width)
+        slices[(n * gridDim.y + blockIdx.y) * int64_t{width} + at] = sum;
     });
-}
-
-template <class T>
-__global__ void add_slices(const float* slices, int count, int width, T* first_out, T* second_out) {
-  begin_kernel();
-  const int column = blockIdx.x * warp_size + threadIdx.x;
-  float sum[1] = {};
-  if (column < width) {
-#pragma unroll 8
-    for (int slice = threadIdx.y; slice < count; slice += column_warps)
-      sum[0] += slices[(blockIdx.y * count + slice) * int64_t{width} + column];
-  }
-  merge_warps(sum, [&](int at, float total) {
-    if (at < width) (blockIdx.y ? second_out : first_out)[at] = static_cast<T>(total);
-  });
 }
 
 /// One or two sums for each column, from one pass over the rows.
@@ -77,10 +65,9 @@ class ColumnSums {
     const dim3 threads(warp_size, column_warps);
     cuda::launch(operands.context, sum_slices<Count, P::size, Terms>,
                  {dim3(ceil_div(width_, warp_size * P::size), slices_), threads}, terms, rows_, width_, slices);
-    visit_float(outs->dtype, [&]<class T>(T) {
-      cuda::launch(operands.context, add_slices<T>, {dim3(ceil_div(width_, warp_size), Count), threads}, slices,
-                   slices_, width_, static_cast<T*>(outs[0].data), static_cast<T*>(outs[Count - 1].data));
-    });
+    Slices vectors[Count];
+    for (int n = 0; n < Count; ++n) vectors[n] = {slices + n * slices_ * width_, slices_, outs[n]};
+    add_slices(operands.context, outs->dtype, vectors);
   }
 
  private:

@@ -30,7 +30,7 @@ void update(const Operands& operands, const Update& op, int64_t begin, int64_t e
       if (seconds) Lanes::Map(seconds + i) = second;
     }
   }
-  array(gradients + begin, end - begin).setZero();
+  if (op.clears) array(gradients + begin, end - begin).setZero();
   if (const TensorView& working = operands.inputs[op.working]; working.data)
     convert(masters + begin, f32, static_cast<std::byte*>(working.data) + begin * size_of(working.dtype), working.dtype,
             end - begin);
@@ -40,11 +40,13 @@ void update(const Operands& operands, const Update& op, int64_t begin, int64_t e
 
 Kernel Accumulate::bind_cpu(const Operands& bound) const {
   return cpu::widened(bound, [this](const Operands& operands) {
-    const std::span<float> part = operands.outputs[0].span<float>().subspan(offset),
-                           added = operands.inputs[term].span<float>();
-    operands.context.pool().for_ranges(added.size(), elements_per_task, [&](int64_t begin, int64_t end) {
-      array(&part[begin], end - begin) += array(&added[begin], end - begin);
-    });
+    for (size_t i = 0; i < offsets.size(); ++i) {
+      const std::span<float> part = operands.outputs[0].span<float>().subspan(offsets[i]),
+                             added = operands.inputs[terms + i].span<float>();
+      operands.context.pool().for_ranges(added.size(), elements_per_task, [&](int64_t begin, int64_t end) {
+        array(&part[begin], end - begin) += array(&added[begin], end - begin);
+      });
+    }
   });
 }
 

@@ -10,17 +10,26 @@ namespace {
 constexpr int four = 4, norm_blocks = 1024, norm_threads = 256;
 using Floats = Pack<float, four>;
 
-template <class T, int Size>
-struct AddTerm {
-  float* sums;
-  const T* term;
-
-  __device__ void operator()(int64_t index) const {
-    const auto sum = Pack<float, Size>::load(sums + index * Size);
-    const auto added = Pack<T, Size>::load(term + index * Size);
-    sum.of([&](int i) { return sum[i] + added[i]; }).store(sums + index * Size);
-  }
+template <class T>
+struct Terms {
+  struct {
+    float* sums;
+    const T* values;
+    int64_t count;
+  } each[Accumulate::most_terms];
 };
+
+/// The blocks along y each have a term.
+template <class T, int Size>
+__global__ void add_terms(const __grid_constant__ Terms<T> terms) {
+  begin_kernel();
+  const auto& term = terms.each[blockIdx.y];
+  const int64_t at = (int64_t{blockIdx.x} * blockDim.x + threadIdx.x) * Size;
+  if (at >= term.count) return;
+  const auto sum = Pack<float, Size>::load(term.sums + at);
+  const auto added = Pack<T, Size>::load(term.values + at);
+  sum.of([&](int i) { return sum[i] + added[i]; }).store(term.sums + at);
+}
 
 __global__ void sum_squares(const float* values, int64_t count, float* partial) {
   begin_kernel();
@@ -45,6 +54,7 @@ template <class T>
 struct UpdateFour {
   Optimizer optimizer;
   int64_t decaying;
+  bool clears;
   const UpdateValues* values;
   float *norm, *gradients, *masters, *firsts, *seconds;
   T* working;
@@ -55,7 +65,7 @@ struct UpdateFour {
     Floats gradient = load(gradients), master = load(masters), first = load(firsts), second = load(seconds);
     const float length = *norm;
     const UpdateRule rule(optimizer, *values, length, at < decaying);
-    Floats{}.store(gradients + at);
+    if (clears) Floats{}.store(gradients + at);
     if (!isfinite(length)) return;
     WEFT_UNROLL
     for (int i = 0; i < four; ++i)
@@ -72,14 +82,20 @@ struct UpdateFour {
 
 Kernel Accumulate::bind_cuda(const Operands&) const {
   return {[this](const Operands& operands) {
-    const TensorView& added = operands.inputs[term];
-    float* part = static_cast<float*>(operands.outputs[0].data) + offset;
-    cuda::visit_float(added.dtype, [&]<class T>(T) {
-      const auto* terms = static_cast<const T*>(added.data);
-      const int64_t count = added.elements();
-      if ((offset | count | reinterpret_cast<uintptr_t>(terms) / sizeof(T)) % cuda::four)
-        return cuda::launch_each(operands.context, count, cuda::AddTerm<T, 1>{part, terms});
-      cuda::launch_each(operands.context, count / cuda::four, cuda::AddTerm<T, cuda::four>{part, terms});
+    cuda::visit_float(operands.inputs[terms].dtype, [&]<class T>(T) {
+      cuda::Terms<T> list{};
+      int64_t longest = 0;
+      bool wide = true;
+      for (size_t i = 0; i < offsets.size(); ++i) {
+        const TensorView& term = operands.inputs[terms + i];
+        list.each[i] = {static_cast<float*>(operands.outputs[0].data) + offsets[i], static_cast<const T*>(term.data),
+                        term.elements()};
+        longest = std::max(longest, term.elements());
+        wide &= (offsets[i] | term.elements() | reinterpret_cast<uintptr_t>(term.data) / sizeof(T)) % cuda::four == 0;
+      }
+      constexpr int threads = 256;
+      cuda::launch(operands.context, wide ? cuda::add_terms<T, cuda::four> : cuda::add_terms<T, 1>,
+                   {dim3(ceil_div(longest, threads * (wide ? cuda::four : 1)), offsets.size()), threads}, list);
     });
   }};
 }
@@ -100,10 +116,11 @@ Kernel Update::bind_cuda(const Operands&) const {
     const auto& in = operands.inputs;
     const auto buffer = [&](int input) { return static_cast<float*>(in[input].data); };
     cuda::visit_float(in[working].dtype, [&]<class T>(T) {
-      cuda::launch_each(operands.context, in[masters].elements() / cuda::four,
-                        cuda::UpdateFour<T>{optimizer, decaying, static_cast<const UpdateValues*>(in[values].data),
-                                            buffer(norm), buffer(gradients), buffer(masters), buffer(first_moments),
-                                            buffer(second_moments), static_cast<T*>(in[working].data)});
+      cuda::launch_each(
+          operands.context, in[masters].elements() / cuda::four,
+          cuda::UpdateFour<T>{optimizer, decaying, clears, static_cast<const UpdateValues*>(in[values].data),
+                              buffer(norm), buffer(gradients), buffer(masters), buffer(first_moments),
+                              buffer(second_moments), static_cast<T*>(in[working].data)});
     });
   }};
 }

@@ -5,26 +5,14 @@
 
 #include "weft/ops/checks.h"
 #include "weft/ops/compile.h"
-#include "weft/ops/matmul/op.h"
 #include "weft/ops/ops.h"
 #include "weft/ops/rewrites.h"
+#include "weft/ops/training/accumulate.h"
 #include "weft/ops/training/differentiate.h"
-#include "weft/ops/training/exchange.h"
 #include "weft/ops/training/flat_layout.h"
 #include "weft/ops/training/op.h"
 
 namespace weft {
-
-Kernel AccumulateProduct::bind(const Operands& bound) const {
-  const auto part = [this](const Operands& operands) { return static_cast<float*>(operands.outputs[0].data) + offset; };
-  const TensorView matrix{
-      part(bound), f32, {bound.inputs[left].width(), bound.inputs[right].width()}, bound.context.device()};
-  Nested product = bind_outer_product(bound.context, bound.inputs[left], bound.inputs[right], matrix, matrix);
-  const auto run = [product, part](const Operands& o) mutable {
-    product.run({o.inputs[left].data, o.inputs[right].data, nullptr, part(o)}, {part(o)}, o.scratch);
-  };
-  return {run, product.scratch_bytes()};
-}
 
 class Learner::Buffers {
  public:
@@ -85,8 +73,8 @@ class Learner::Buffers {
     if (executor->options().rewrites) fuse_before_gradients(graph);
   }
 
-  void add_backward(Graph& graph, const std::string& from,
-                    const std::vector<std::pair<Variable, int64_t>>& views) const {
+  void add_backward(Graph& graph, const std::string& from, const std::vector<std::pair<Variable, int64_t>>& views,
+                    bool replaces) const {
     const auto output = std::ranges::find(graph.outputs(), from, &Output::name);
     require(output != graph.outputs().end(), "the graph has no output named '{}' to train on", from);
     const Variable result = output->variable;
@@ -96,36 +84,24 @@ class Learner::Buffers {
     for (const auto& [view, offset] : views) variables.push_back(view);
     const std::vector<Variable> found = weft::gradients(result, variables, {start, options.recompute});
 
-    // Each is added to the sums right where it is made, so that neither it nor what it is made of lives on.
-    std::multimap<int, size_t> by_place;
+    std::vector<PlacedGradient> placed;
     for (size_t i = 0; i < found.size(); ++i)
-      if (found[i]) by_place.emplace(found[i].producer() ? found[i].producer()->place : 0, i);
-    const auto size = [&](size_t i) { return variables[i].shape().resolve().elements(); };
+      if (found[i]) placed.push_back({found[i], views[i].second});
     SliceMarks marks(exchange.get());
-    for (const auto& [place, i] : by_place) marks.expect(views[i].second, size(i));
-    Variable sums = state(graph, Update::gradients);
-    for (const auto& [place, i] : by_place) {
-      const Node* maker = found[i].producer();
-      graph.edit_at(maker);
-      sums = maker && maker->as<OuterProduct>()
-                 ? graph.add<AccumulateProduct>({sums, maker->inputs[0], maker->inputs[1]}, views[i].second)
-                 : graph.add<Accumulate>({sums, found[i]}, views[i].second);
-      sums = marks.after(sums, views[i].second, size(i));
-    }
-    graph.edit_at(nullptr);
+    Variable sums = accumulate(state(graph, Update::gradients), layout, placed, marks, replaces);
     // A loss that is not finite may have finite gradients. Zero times it spoils their norm, and so stops the update.
-    if (!start) sums = graph.add<Accumulate>({sums, reshape(scale(result, 0), {1})}, 0);
+    if (!start) sums = graph.add<Accumulate>({sums, reshape(scale(result, 0), {1})}, std::vector<int64_t>{0});
     marks.finish(sums);
   }
 
-  void add_update(Graph& graph) const {
+  void add_update(Graph& graph, bool clears = true) const {
     const Variable norm = graph.add<FlatNorm>({state(graph, Update::gradients)});
     std::vector<Variable> inputs{graph.input(std::string(update_input), f32, {sizeof(UpdateValues) / sizeof(float)}),
                                  norm};
     std::vector<int> present;
     for (int buffer = Update::gradients; buffer <= Update::working; ++buffer)
       if (inputs.emplace_back(state(graph, buffer))) present.push_back(buffer);
-    graph.add<Update>(inputs, options.optimizer, layout.decaying(), present);
+    graph.add<Update>(inputs, options.optimizer, layout.decaying(), present, clears);
     graph.output(std::string(norm_output), norm);
   }
 
@@ -168,8 +144,8 @@ Program Learner::compile(const Graph& original, Pass pass, const std::string& fr
   buffers.prepare(graph, [&](const std::string& name) { return buffers.layout.parts().contains(name); });
   const int read = buffers.names.contains(Update::working) ? Update::working : Update::masters;
   const auto views = buffers.layout.attach(graph, buffers.state(graph, read));
-  if (pass != Pass::forward) buffers.add_backward(graph, from, views);
-  if (pass == Pass::step) buffers.add_update(graph);
+  if (pass != Pass::forward) buffers.add_backward(graph, from, views, pass == Pass::lone_step);
+  if (pass >= Pass::step) buffers.add_update(graph, pass == Pass::step);
   return weft::compile(graph, buffers.executor);
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "weft/ops/device_op.h"
+#include "weft/ops/indexing/op.h"
 #include "weft/ops/rows.h"
 #include "weft/ops/training/learner.h"
 
@@ -12,11 +13,12 @@ namespace weft {
 /// Flat buffers and the parameters in them start at multiples of this many elements.
 inline constexpr int64_t flat_alignment = 128;
 
-/// Adds `term` to the part of `sums` from `offset`.
+/// Adds each input from `terms` on to the part of `sums` from its offset. They have one type, and no part in common.
 struct Accumulate : DeviceOp<Accumulate> {
-  enum Input { sums, term };
+  enum Input { sums, terms };
+  static constexpr size_t most_terms = 32;
 
-  explicit Accumulate(int64_t offset) : offset(offset) {}
+  explicit Accumulate(std::vector<int64_t> offsets) : offsets(std::move(offsets)) {}
 
   std::string name() const override { return "accumulate"; }
   std::vector<Type> infer(std::span<const Variable> inputs) const override { return {inputs[sums].type()}; }
@@ -24,14 +26,14 @@ struct Accumulate : DeviceOp<Accumulate> {
   Kernel bind_cpu(const Operands& operands) const;
   Kernel bind_cuda(const Operands& operands) const;
 
-  int64_t offset;
+  std::vector<int64_t> offsets;
 };
 
 /// The same for a term that is an OuterProduct, which then goes there straight from its float32 sums.
 struct AccumulateProduct : Op {
   enum Input { sums, left, right };
 
-  explicit AccumulateProduct(int64_t offset) : offset(offset) {}
+  AccumulateProduct(int64_t offset, bool replaces) : offset(offset), replaces(replaces) {}
 
   std::string name() const override { return "outer_product + accumulate"; }
   std::vector<Type> infer(std::span<const Variable> inputs) const override { return {inputs[sums].type()}; }
@@ -41,6 +43,25 @@ struct AccumulateProduct : Op {
   Kernel bind(const Operands& operands) const override;
 
   int64_t offset;
+  bool replaces;  ///< What its part held counts as zeros.
+};
+
+/// The same for a term that is a GatherGradient, which then touches only the rows that its indices name.
+struct AccumulateRows : Op {
+  enum Input { sums, rows, indices };
+
+  AccumulateRows(int64_t offset, GatherGradient of_table) : offset(offset), table(std::move(of_table)) {
+    table.adds = true;
+  }
+
+  std::string name() const override { return table.name() + " + accumulate"; }
+  std::vector<Type> infer(std::span<const Variable> inputs) const override { return {inputs[sums].type()}; }
+  std::optional<int> updates(int) const override { return sums; }
+  Layout accepts(int input) const override { return input == rows ? Layout::repeated_rows : Layout::contiguous; }
+  Kernel bind(const Operands& operands) const override;
+
+  int64_t offset;
+  GatherGradient table;
 };
 
 /// The Euclidean norm of a flat buffer.
@@ -51,13 +72,13 @@ struct FlatNorm : DeviceOp<FlatNorm> {
   Kernel bind_cuda(const Operands& operands) const;
 };
 
-/// Clips, updates, rounds into the working copy and clears the gradients, in one pass. Buffers that are not needed are
-/// absent.
+/// Clips, updates, rounds into the working copy and perhaps clears the gradients, in one pass. Buffers that are not
+/// needed are absent.
 struct Update : DeviceOp<Update> {
   enum Input { values, norm, gradients, masters, first_moments, second_moments, working };
 
-  Update(Optimizer optimizer, int64_t decaying, std::vector<int> buffers)
-      : optimizer(optimizer), decaying(decaying), buffers(std::move(buffers)) {}
+  Update(Optimizer optimizer, int64_t decaying, std::vector<int> buffers, bool clears)
+      : optimizer(optimizer), decaying(decaying), buffers(std::move(buffers)), clears(clears) {}
 
   std::string name() const override { return optimizer.kind == Optimizer::Kind::adamw ? "adamw" : "sgd"; }
   std::vector<Type> infer(std::span<const Variable> inputs) const override {
@@ -72,6 +93,7 @@ struct Update : DeviceOp<Update> {
   Optimizer optimizer;
   int64_t decaying;          ///< The elements before this one have weight decay.
   std::vector<int> buffers;  ///< The inputs from `gradients` on that are present.
+  bool clears;
 };
 
 /// `Learner::update_input`.

@@ -90,6 +90,8 @@ Program& Trainer::Loop::program(const Recipe& recipe) {
 auto Trainer::Loop::launch(const Recipe& recipe, const Batch& batch, float weight, int64_t draw,
                            std::optional<Feed> more) -> Launched {
   Program& chosen = program(recipe);
+  if (recipe.pass == Pass::backward) clear_spent_gradients();
+  holds_spent_gradients_ |= recipe.pass == Pass::lone_step;
   const std::array key = {static_cast<int32_t>(options_.seed ^ (options_.seed >> 32)), static_cast<int32_t>(draw)};
   feeds_.clear();
   feeds_.push_back({random_key_input, view_of(key)});
@@ -147,7 +149,11 @@ void Trainer::Loop::clear_gradients() {
   const std::lock_guard lock(context());
   for (const auto& [name, gradient] : learner->gradients()) context().fill(gradient.data, {}, gradient.bytes());
   context().wait();
-  holds_gradients_ = false;
+  holds_gradients_ = holds_spent_gradients_ = false;
+}
+
+void Trainer::Loop::clear_spent_gradients() {
+  if (holds_spent_gradients_) clear_gradients();
 }
 
 void Trainer::Loop::queue(std::span<const Batch> batches) {
@@ -188,7 +194,8 @@ void Trainer::Loop::queue(std::span<const Batch> batches) {
     }
     apply(std::move(flight), [&](const Feed& update) {
       if (options_.ranks) return launch_update(update);
-      return launch({work.back().second, Pass::step}, *work.back().first, weight, draw, update);
+      const Pass pass = work.size() == 1 ? Pass::lone_step : Pass::step;
+      return launch({work.back().second, pass}, *work.back().first, weight, draw, update);
     });
   } catch (const Error&) {
     clear_gradients();

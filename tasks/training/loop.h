@@ -25,6 +25,8 @@ class Trainer::Loop {
   Evaluation evaluate(const Batch& batch);
   void save_state(const std::filesystem::path& file, bool overwrite) const;
   void load_state(const std::filesystem::path& file);
+  /// Makes the gradients zeros, if they are still those that the last step has applied.
+  void clear_spent_gradients();
 
   void require_idle(std::string_view call) const;
   const Context& context() const { return trainee.executor->context(); }
@@ -79,6 +81,7 @@ class Trainer::Loop {
   std::optional<Batch> last_batch_;
   float last_loss_ = 0;
   bool holds_gradients_ = false;
+  bool holds_spent_gradients_ = false;  // Those that a lone step has left.
 };
 
 }  // namespace weft

@@ -64,7 +64,10 @@ Task Trainer::task() const {
 }
 
 Tensors Trainer::parameters() const { return host_copies(loop_->learner->parameters(), loop_->context()); }
-Tensors Trainer::gradients() const { return host_copies(loop_->learner->gradients(), loop_->context()); }
+Tensors Trainer::gradients() const {
+  loop_->clear_spent_gradients();
+  return host_copies(loop_->learner->gradients(), loop_->context());
+}
 
 MemoryUse Trainer::memory() const {
   const std::lock_guard lock(loop_->context());

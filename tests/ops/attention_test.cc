@@ -88,6 +88,27 @@ TEST_P(OpTest, CrossAttentionTakesOtherLengthsOfKeys) {
     check_with_gradients([&](Trial& t) { packed_case(t, s, {4, 70, 2, 5}, {200, 9, 0, 5}); });
 }
 
+TEST_P(OpTest, AttentionsGradientSumsItsRowsForTheBiasesAheadOfIt) {
+  const std::vector<int32_t> lengths{70, 0, 128, 5};
+  for (const Setting s : {Setting{2, 2, 64, true}, {4, 2, 24}, {1, 1, 72}, {2, 2, 10}})
+    check_with_gradients([&](Trial& t) {
+      const Sequences sequences = t.sequences(lengths);
+      const int64_t width = s.heads * s.size, key_width = s.key_heads * s.size;
+      Given all = t.input({symbol("tokens"), width + 2 * key_width});
+      const Given bias = t.parameter({all.width}, 0.3);
+      for (int64_t i = 0; double& value : all.values) value += bias[i++ % all.width];
+      const auto parts = split(all + bias, -1, {width, key_width, key_width});
+      t.expect_rows(attention(parts[0], parts[1], parts[2], sequences, {s.heads, s.causal}), [&](int64_t row) {
+        int first = 0, sequence = 0;
+        while (row >= first + lengths[sequence]) first += lengths[sequence++];
+        std::vector<Key> keys;
+        for (int key = first; key < (s.causal ? row + 1 : first + lengths[sequence]); ++key)
+          keys.push_back({row_of(all, key) + width, row_of(all, key) + width + key_width, 0});
+        return attend(s, row_of(all, row), keys, {});
+      });
+    });
+}
+
 TEST_P(OpTest, FewQueriesAttendToSpansOfKeysThatLieAnywhere) {
   for (const Setting s : {Setting{2, 2, 64}, {2, 1, 72, false, true}})
     check([&](Trial& t) {

@@ -41,12 +41,17 @@ struct TinyModel {
     for (int i = 0; i < blocks; ++i)
       x = graph.scoped(std::to_string(i), [&] {
         const Variable normed = layer_norm(x, parameter("scale", {width}), {}, 1e-5f);
-        const auto project = [&](const char* name) { return linear(normed, parameter(name, {width, width})); };
+        const auto project = [&](const std::string& name) {
+          const Variable weight = parameter(name, {width, width});
+          return linear(normed, weight, parameter(name + "_bias", {width}));
+        };
         const Variable q = project("q"), k = project("k"), v = project("v");
         const Variable mixed = attention(q, k, v, sequences, {.heads = 2, .causal = true, .dropout = 0.1f});
-        const Variable wide = gelu(matmul(mixed, parameter("up", {width, 8 * width})));
-        return x + dropout(linear(wide, parameter("down", {width, 8 * width})), 0.1f);
+        const Variable up = parameter("up", {width, 8 * width}), down = parameter("down", {width, 8 * width});
+        const Variable wide = gelu(matmul(mixed, up) + parameter("up_bias", {8 * width}));
+        return x + dropout(linear(wide, down, parameter("down_bias", {width})), 0.1f);
       });
+    x = layer_norm(x, parameter("scale", {width}), {}, 1e-5f);
     const Variable logits = linear(x, table, parameter("bias", {vocabulary}));
     graph.output("loss", cross_entropy(logits, ids, graph.input("weights", f32, ids.shape())).loss);
   }
@@ -122,6 +127,36 @@ TEST_P(LearnerTest, AStepCopiesNothingAndRecomputationSavesMemory) {
     arena[recompute] = plan.arena_bytes;
   }
   EXPECT_LT(3 * arena[true], arena[false]);
+}
+
+TEST_P(LearnerTest, BiasesAndDropoutsTakeNoPassesOfTheirOwnGoingBackward) {
+  const TinyModel model(2, 23, bf16);
+  const Learner learner(std::make_shared<Executor>(Context(device()), model.weights), model.graph);
+  std::map<std::string, int> counts;
+  const PlanSummary plan = learner.compile(model.graph, Pass::step).summarize({{"tokens", 64}, {"sequences", 2}});
+  for (const auto& step : plan.steps) ++counts[step.op];
+  EXPECT_EQ(counts["sum_rows"], 0);
+  EXPECT_EQ(counts["dropout(0.1)"], 2);  // Those of the forward pass.
+  EXPECT_EQ(counts["gather' + accumulate"], 1);
+}
+
+TEST_P(LearnerTest, ALoneStepPaysNoHeedToTheGradientsHeld) {
+  const TinyModel model(2, 23);
+  const auto parameters_after = [&](Pass pass) {
+    const Learner learner(std::make_shared<Executor>(Context(device()), model.weights), model.graph,
+                          {{.kind = Optimizer::Kind::sgd}});
+    if (pass == Pass::lone_step) learner.compile(model.graph, Pass::backward).run(TinyModel::batch(9));
+    Program program = learner.compile(model.graph, pass);
+    for (int step = 1; step <= 3; ++step) {
+      Tensors inputs = TinyModel::batch(10 * step);
+      inputs["update"] = learner.update_values(0.1f, step);
+      program.run(inputs);
+    }
+    Tensors found;
+    for (const auto& [name, values] : learner.parameters()) found[name] = Tensor::copy_of(values, f32);
+    return found;
+  };
+  expect_same(parameters_after(Pass::lone_step), parameters_after(Pass::step));
 }
 
 TEST_P(LearnerTest, SgdClipsThenDecaysThenAddsMomentum) {

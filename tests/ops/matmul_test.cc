@@ -120,7 +120,7 @@ TEST_P(Products, GiveTheGradientOfASmallWeightOverVeryManyRows) {
 WEFT_ON_EACH_DEVICE(Products);
 
 TEST_P(OpTest, AnMlpInTrainingKeepsItsSumsAndTakesItsSlopeInTheProducts) {
-  for (const Activation kind : {Activation::gelu, Activation::gelu_tanh})
+  for (const Activation kind : {Activation::gelu, Activation::gelu_tanh, Activation::relu})
     for (const bool stored_in_out : {false, true})
       check_with_gradients([&](Trial& t) {
         constexpr int64_t narrow = 72, wide = 200;
@@ -136,8 +136,9 @@ TEST_P(OpTest, AnMlpInTrainingKeepsItsSumsAndTakesItsSlopeInTheProducts) {
         Matrix hidden = product(matrix(x), up);
         for (int64_t i = 0; double& z : hidden.values) {
           z += bias[i++ % wide];
-          z = kind == Activation::gelu ? exact_gelu(z)
-                                       : 0.5 * z * (1 + std::tanh(0.7978845608028654 * (z + 0.044715 * z * z * z)));
+          z = kind == Activation::relu   ? std::max(z, 0.0)
+              : kind == Activation::gelu ? exact_gelu(z)
+                                         : 0.5 * z * (1 + std::tanh(0.7978845608028654 * (z + 0.044715 * z * z * z)));
         }
         t.expect(linear(activate(linear(x, up, bias), kind), down), product(hidden, down));
       });

@@ -236,6 +236,28 @@ TEST_P(OpTest, DropoutKeepsItsShareAndItsGradientHasTheSameMask) {
     });
 }
 
+TEST_P(OpTest, ANormsGradientGoesOnThroughTheDropoutAndTheBiasAheadOfIt) {
+  for (const Shape& sizes :
+       {Shape{7, 21}, {300, 264}, {3, 4096}, {on_gpu() ? 9001 : 9, 40}, {on_gpu() ? 700 : 2, 1544}})
+    for (const float rate : {0.f, 0.25f})
+      check_with_gradients([&](Trial& t) {
+        const int64_t width = sizes[1];
+        const Dims shape{t.sized("rows", sizes[0]), width};
+        const Given x = t.input(shape), residual = t.input(shape), bias = t.parameter({width}),
+                    scale = t.parameter({width});
+        const Variable dropped = dropout(x + bias, rate), sum = dropped + residual;
+        const Mask mask = rate ? t.mask_of(dropped.producer()->as<Dropout>()->site) : Mask();
+        t.expect_rows(rms_norm(sum, scale, 0.25f) + sum, [&](int64_t r) {
+          Trial::Row row(width);
+          double squares = 0;
+          for (int64_t c = 0; c < width; ++c)
+            squares += std::pow(row[c] = mask(r, c) * (x(r, c) + bias[c]) + residual(r, c), 2) / width;
+          for (int64_t c = 0; c < width; ++c) row[c] *= 1 + scale[c] / std::sqrt(squares + 0.25);
+          return row;
+        });
+      });
+}
+
 TEST(Dropout, MasksAreIndependentAcrossPlacesKeysAndSites) {
   constexpr int side = 500;
   constexpr int32_t key[] = {5, 1}, next_key[] = {5, 2};
