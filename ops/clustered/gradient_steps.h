@@ -10,6 +10,10 @@ struct GradientWork : Work {
   float *of_centroids, *of_rests;
   float *slopes, *own_slopes;  ///< Laid out as the weights are.
   float* of_masses;            ///< For each vector: its part of the gradient of its cluster's `top_mass`.
+  /// For each cluster, and `top_at_once` of its best keys: what its members add to the gradients of the key and its
+  /// value.
+  int top_at_once;
+  float* of_top;
 
   GradientWork(const Operands& operands, const ClusteredSettings& settings)
       : Work(operands, settings),
@@ -21,7 +25,9 @@ struct GradientWork : Work {
         of_rests(rests),
         slopes(scratch.take(vectors() * slots.most_clusters())),
         own_slopes(scratch.take(vectors() * top_k)),
-        of_masses(scratch.take(vectors())) {}
+        of_masses(scratch.take(vectors())),
+        top_at_once(std::min(top_k, 2 * (rows() / slots.count()))),
+        of_top(scratch.take(count() * top_at_once * 2 * heads.size)) {}
 };
 
 /// The reverse of `gather_rows`: each of the `rows` becomes the weighted sum of the clusters' vectors.
@@ -76,28 +82,37 @@ void find_slopes(const Steps& steps, const GradientWork& w) {
       });
 }
 
-/// Adds what the members of each cluster give to its best keys. Several clusters may have chosen one key, so a team
-/// owns every n-th key of a sequence's head, and goes through the clusters in order.
+/// Adds what the members of each cluster give to `top_at_once` of its best keys, from the `first` on.
 template <class Steps>
-void add_to_top(const Steps& steps, const GradientWork& w) {
-  const int teams = Steps::on_gpu ? 128 : 1;
+void add_to_top(const Steps& steps, const GradientWork& w, int first) {
+  const int size = w.heads.size;
+  steps.each(
+      w.count() * w.top_at_once * 2, WEFT_STEP(int64_t index) {
+        const Cluster c = w.cluster(index / 2 / w.top_at_once);
+        const int place = first + index / 2 % w.top_at_once;
+        if (!c.exists || place >= w.top_count(c.span)) return;
+        const float* factors = (index % 2 ? w.own_weights : w.own_slopes) + int64_t{c.head} * w.top_k + place;
+        const Rows<float> rows = index % 2 ? w.of_out : w.query_rows;
+        const int32_t* members = w.rows_of(c);
+        const auto factor = [&](int i) { return factors[int64_t{members[i]} * w.heads.count * w.top_k]; };
+        float* sum = w.of_top + index * size;
+        team::share(size, [&](int i) { sum[i] = 0; });
+        team::add_weighted(sum, size, w.size(c), factor, [&](int i) { return w.at(rows, members[i], c.head); });
+      });
+
+  // Several clusters may have chosen one key, so a team owns every n-th key, and goes through the clusters in order.
+  const int teams = Steps::on_gpu ? 64 : 1;
   steps.each(
       Meeting::wholes(w) * teams, WEFT_STEP(int64_t index) {
         const Meeting m = Meeting::whole(w, index / teams);
-        const int own = index % teams, head = m.first.head;
+        const int own = index % teams, left = w.top_count(m.keys) - first;
         for (int number = 0; own < m.keys.size() && number < m.clusters(); ++number) {
-          const Cluster c = w.cluster(m.first.sequence, head, number);
-          const int32_t* members = w.rows_of(c);
-          const auto add = [&](int i, const Rows<float>& to, const float* factors, const Rows<float>& from) {
-            team::add_weighted(
-                w.at_top(to, c, i), w.heads.size, w.size(c),
-                [&](int member) { return factors[(int64_t{members[member]} * w.heads.count + head) * w.top_k + i]; },
-                [&](int member) { return w.at(from, members[member], head); });
-          };
-          const auto is_own = [&](int i) { return w.top_of(c)[i] % teams == own; };
-          team::for_each_where(w.top_count(c.span), is_own, [&](int i) {
-            add(i, w.of_keys, w.own_slopes, w.query_rows);
-            add(i, w.of_values, w.own_weights, w.of_out);
+          const Cluster c = w.cluster(m.first.sequence, m.first.head, number);
+          const auto is_own = [&](int i) { return w.top_of(c)[first + i] % teams == own; };
+          team::for_each_where(left < w.top_at_once ? left : w.top_at_once, is_own, [&](int i) {
+            const float* sums = w.of_top + (c.index * w.top_at_once + i) * 2 * size;
+            float *key = w.at_top(w.of_keys, c, first + i), *value = w.at_top(w.of_values, c, first + i);
+            team::share(size, [&](int j) { key[j] += sums[j], value[j] += sums[size + j]; });
           });
         }
       });
@@ -126,7 +141,7 @@ void find_gradients(const Steps& steps, const GradientWork& w) {
       });
   spread_vectors(steps, w, w.slopes, w.centroids, w.of_keys);
   spread_vectors(steps, w, w.weights, w.of_rests, w.of_values);
-  if (w.top_k > 0) add_to_top(steps, w);
+  for (int first = 0; first < w.top_k; first += w.top_at_once) add_to_top(steps, w, first);
 }
 
 }  // namespace weft::clustered

@@ -12,7 +12,7 @@ Variable linear_attention(Variable queries, Variable keys, Variable values, cons
 
 /// All that causal linear attention must keep of earlier tokens, for one layer. It does not grow with their number.
 struct RunningSums {
-  /// State, f32 [rows, width * (head size + 1)]: the sums of `f(k) [v, 1]`. Callers keep nothing in row 0.
+  /// State, f32 [rows, width * (head size + 1)]: each head's sum of `[v, 1]^T f(k)`. Callers keep nothing in row 0.
   Variable sums;
   Variable owners;  ///< State, i32 [slots]: the row of `sums` that was written along with each token.
 };

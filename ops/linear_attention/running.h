@@ -1,18 +1,25 @@
-// Causal linear attention a token at a time. A row of sums has a line for each column of the keys: what that feature
-// has gathered of its head's values, and last its own total.
+// Causal linear attention a token at a time. For each head, a row of sums has a line for each column of the values, and
+// one for their column of ones: the sum of the keys' features, weighted by that column.
 #pragma once
 
 #include "weft/ops/linear_attention/steps.h"
 
 namespace weft::kernelized {
 
+/// What a line's sum weighs the row's features by.
+WEFT_HOST_DEVICE inline float padded_value(const float* row, const Heads& heads, int line) {
+  const int head = line / (heads.size + 1), column = line % (heads.size + 1);
+  return column < heads.size ? row[head * heads.size + column] : 1;
+}
+
 struct StartWork {
   Heads heads;
   Rows<float> keys, values, sums;
   const RowSpan* spans;
   const int32_t* rows;
-  int sequences;
-  Carver scratch{nullptr};
+  int sequences, tokens;
+  Carver scratch;
+  Vectors key_features;
 
   StartWork(const Operands& operands, const StartSums& op)
       : heads(op.heads),
@@ -21,23 +28,29 @@ struct StartWork {
         sums(operands.outputs[0]),
         spans(static_cast<const RowSpan*>(operands.inputs[StartSums::spans].data)),
         rows(static_cast<const int32_t*>(operands.inputs[StartSums::rows].data)),
-        sequences(operands.inputs[StartSums::spans].rows()) {}
+        sequences(operands.inputs[StartSums::spans].rows()),
+        tokens(operands.inputs[StartSums::keys].rows()),
+        scratch(operands.scratch),
+        key_features{scratch.take(operands.inputs[StartSums::keys].elements()), heads.count, heads.size} {}
 };
 
 template <class Steps>
 void start_sums(const Steps& steps, const StartWork& w) {
-  const int size = w.heads.size, width = w.heads.count * size;
+  const int size = w.heads.size, heads = w.heads.count, lines = heads * (size + 1);
   steps.each(
-      int64_t{w.sequences} * width, WEFT_STEP(int64_t index) {
-        const int sequence = index / width, column = index % width;
+      w.tokens, WEFT_STEP(int64_t row) {
+        team::share(heads * size, [&](int i) { w.key_features[row * heads][i] = feature(w.keys[row][i]); });
+      });
+  steps.each(
+      int64_t{w.sequences} * lines, WEFT_STEP(int64_t index) {
+        const int sequence = index / lines, line = index % lines, head = line / (size + 1);
         if (w.rows[sequence] == 0) return;
         const RowSpan span = w.spans[sequence];
-        const auto weight = [&](int i) { return feature(w.keys[span.begin + i][column]); };
-        const float total = team::sum(span.size(), weight);
-        float* line = w.sums[w.rows[sequence]] + int64_t{column} * (size + 1);
-        team::share(size + 1, [&](int i) { line[i] = i < size ? 0 : total; });
-        team::add_weighted(line, size, span.size(), weight,
-                           [&](int i) { return w.values[span.begin + i] + column / size * size; });
+        float* sum = w.sums[w.rows[sequence]] + int64_t{line} * size;
+        team::share(size, [&](int i) { sum[i] = 0; });
+        team::add_weighted(
+            sum, size, span.size(), [&](int i) { return padded_value(w.values[span.begin + i], w.heads, line); },
+            [&](int i) { return w.key_features[int64_t{span.begin + i} * heads + head]; });
       });
 }
 
@@ -55,7 +68,8 @@ struct RunningWork {
   const Place* places;
   const Turn* turns;
   int rows;
-  Carver scratch{nullptr};
+  Carver scratch;
+  Vectors query_features, key_features, products;  ///< The last are those of the query with each line.
 
   RunningWork(const Operands& operands, const RunningAttention& op)
       : heads(op.heads),
@@ -68,7 +82,13 @@ struct RunningWork {
         table(static_cast<const int32_t*>(operands.inputs[RunningAttention::table].data)),
         places(static_cast<const Place*>(operands.inputs[RunningAttention::places].data)),
         turns(static_cast<const Turn*>(operands.inputs[RunningAttention::rows].data)),
-        rows(operands.outputs[0].rows()) {}
+        rows(operands.outputs[0].rows()),
+        scratch(operands.scratch),
+        query_features(take(heads.size)),
+        key_features(take(heads.size)),
+        products(take(heads.size + 1)) {}
+
+  Vectors take(int size) { return {scratch.take(int64_t{rows} * heads.count * size), heads.count, size}; }
 
   /// The sums over a row's earlier tokens, if it has any.
   WEFT_HOST_DEVICE const float* earlier_sums(int row) const {
@@ -80,30 +100,33 @@ struct RunningWork {
 
 template <class Steps>
 void attend_running(const Steps& steps, const RunningWork& w) {
-  const int size = w.heads.size, width = w.heads.count * size;
+  const int size = w.heads.size, heads = w.heads.count, lines = heads * (size + 1);
   steps.each(
-      int64_t{w.rows} * width, WEFT_STEP(int64_t index) {
-        const int row = index / width, column = index % width, written = w.turns[row].written;
-        if (written == 0) return;
-        const int64_t line = int64_t{column} * (size + 1);
-        const float *earlier = w.earlier_sums(row), *value = w.values[row] + column / size * size;
-        const float weight = feature(w.keys[row][column]);
-        float* sums = w.sums[written] + line;
-        team::share(size + 1,
-                    [&](int i) { sums[i] = (earlier ? earlier[line + i] : 0) + weight * (i < size ? value[i] : 1); });
-        if (column == 0 && team::rank() == 0) w.owners[w.places[row].slot] = written;
+      int64_t{w.rows} * heads, WEFT_STEP(int64_t vector) {
+        const int row = vector / heads, first = vector % heads * size;
+        team::share(size, [&](int i) {
+          w.query_features[vector][i] = feature(w.queries[row][first + i]);
+          w.key_features[vector][i] = feature(w.keys[row][first + i]);
+        });
+        if (first == 0 && team::rank() == 0 && w.turns[row].written)
+          w.owners[w.places[row].slot] = w.turns[row].written;
       });
   steps.each(
-      int64_t{w.rows} * w.heads.count, WEFT_STEP(int64_t index) {
-        const int row = index / w.heads.count, first = index % w.heads.count * size, written = w.turns[row].written;
-        float* out = w.out[row] + first;
-        team::share(size, [&](int i) { out[i] = 0; });
-        if (written == 0) return;
-        const auto weight = [&](int i) { return feature(w.queries[row][first + i]); };
-        const auto line = [&](int i) { return w.sums[written] + int64_t{first + i} * (size + 1); };
-        const float total = team::sum(size, [&](int i) { return weight(i) * line(i)[size]; });
-        team::add_weighted(out, size, size, weight, line);
-        team::share(size, [&](int i) { out[i] /= total + least_denominator; });
+      int64_t{w.rows} * lines, WEFT_STEP(int64_t index) {
+        const int row = index / lines, line = index % lines;
+        if (w.turns[row].written == 0) return;
+        const int64_t first = int64_t{line} * size, vector = index / (size + 1);
+        const float *earlier = w.earlier_sums(row), *key = w.key_features[vector];
+        const float value = padded_value(w.values[row], w.heads, line);
+        float* sum = w.sums[w.turns[row].written] + first;
+        team::share(size, [&](int i) { sum[i] = (earlier ? earlier[first + i] : 0) + value * key[i]; });
+        const float product = team::dot(sum, w.query_features[vector], size);
+        if (team::rank() == 0) w.products.data[index] = product;
+      });
+  steps.each(
+      int64_t{w.rows} * heads, WEFT_STEP(int64_t vector) {
+        const int row = vector / heads;
+        divide(w.turns[row].written ? w.products[vector] : nullptr, size, w.out[row] + vector % heads * size);
       });
 }
 

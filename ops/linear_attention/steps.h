@@ -15,6 +15,11 @@ WEFT_HOST_DEVICE inline float feature(float x) { return x > 0 ? x + 1 : expf(x);
 /// Its slope, from its value.
 WEFT_HOST_DEVICE inline float feature_slope(float value) { return value > 1 ? 1 : value; }
 
+/// Divides `size` sums by the one behind them. With no sums, it writes zeros.
+WEFT_HOST_DEVICE inline void divide(const float* sums, int size, float* out) {
+  team::share(size, [&](int i) { out[i] = sums ? sums[i] / (sums[size] + least_denominator) : 0; });
+}
+
 /// [rows, heads, size] in scratch.
 struct Vectors {
   float* data;
@@ -163,11 +168,7 @@ void attend(const Steps& steps, const Work& w) {
   find_sums(steps, w);
   steps.each(
       w.vectors(), WEFT_STEP(int64_t vector) {
-        const bool is_used = w.is_used(vector);
-        const float* sums = w.sums[vector];
-        float* out = w.head_of(w.out, vector);
-        team::share(w.heads.size,
-                    [&](int i) { out[i] = is_used ? sums[i] / (sums[w.heads.size] + least_denominator) : 0; });
+        divide(w.is_used(vector) ? w.sums[vector] : nullptr, w.heads.size, w.head_of(w.out, vector));
       });
 }
 

@@ -19,16 +19,31 @@ __global__ void __launch_bounds__(warps* warp_size) each_warp(int64_t count, con
 
 using Panel = float[depth_step][side + own_side];
 
-/// `panel[k][i]` becomes `block(first + i, depth + k)`, or zero. Neighbouring threads read neighbouring elements.
-__device__ inline void load_panel(Panel& panel, const Submatrix& block, int first, int depth) {
-  WEFT_UNROLL
-  for (int part = 0; part < side * depth_step; part += product_threads) {
-    const int index = part + threadIdx.x;
-    const int i = block.is_transposed ? index % side : index / depth_step;
-    const int k = block.is_transposed ? index / side : index % depth_step;
-    panel[k][i] = first + i < block.rows && depth + k < block.columns ? block(first + i, depth + k) : 0;
+/// A thread's elements of a panel, whose `[k][i]` is `matrix(first + i, depth + k)` or else zero. They wait in
+/// registers while the panel before is used. Neighbouring threads read neighbouring elements.
+struct PanelShare {
+  static constexpr int count = side * depth_step / product_threads;
+
+  const Submatrix matrix;
+  const int first;
+  float values[count];
+
+  __device__ int2 place(int part) const {
+    const int index = part * product_threads + threadIdx.x;
+    return matrix.is_transposed ? int2{index % side, index / side} : int2{index / depth_step, index % depth_step};
   }
-}
+  __device__ void load(int depth) {
+    WEFT_UNROLL
+    for (int part = 0; part < count; ++part) {
+      const int row = first + place(part).x, column = depth + place(part).y;
+      values[part] = row < matrix.rows && column < matrix.columns ? matrix(row, column) : 0;
+    }
+  }
+  __device__ void store(Panel& panel) const {
+    WEFT_UNROLL
+    for (int part = 0; part < count; ++part) panel[place(part).y][place(part).x] = values[part];
+  }
+};
 
 /// A block owns 64 x 64 elements of one product, and a thread 4 x 4 of those.
 template <class Describe>
@@ -41,10 +56,12 @@ __global__ void __launch_bounds__(product_threads) multiply_blocks(const Describ
   const int row = threadIdx.x / threads_per_side * own_side, column = threadIdx.x % threads_per_side * own_side;
 
   float sums[own_side][own_side] = {};
+  PanelShare left{product.left, top}, right{product.right.transposed(), first};
+  left.load(0), right.load(0);
   for (int depth = 0; depth < product.left.columns; depth += depth_step) {
-    load_panel(lefts, product.left, top, depth);
-    load_panel(rights, product.right.transposed(), first, depth);
+    left.store(lefts), right.store(rights);
     __syncthreads();
+    left.load(depth + depth_step), right.load(depth + depth_step);
     WEFT_UNROLL
     for (int k = 0; k < depth_step; ++k) {
       WEFT_UNROLL

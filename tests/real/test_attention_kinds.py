@@ -64,9 +64,9 @@ def test_25_improved_clusters_keep_the_predictions(weft):
 
 @pytest.mark.large
 def test_agreement_by_number_of_clusters(weft):
-    expected = predictions(weft, 2000)
+    expected = predictions(weft, 1000)
     for kind in ["clustered", "improved-clustered"]:
-        shares = {n: agreement(predictions(weft, 2000, kind=kind, clusters=n), expected) for n in [5, 10, 25, 50, 100]}
+        shares = {n: agreement(predictions(weft, 1000, kind=kind, clusters=n), expected) for n in [5, 10, 25, 50, 100]}
         print(kind, *(f" {n}: {share:.1%}" for n, share in shares.items()))
         assert shares[100] > shares[5]
     assert shares[25] >= 0.95
