@@ -194,7 +194,8 @@ const StoredOp& stored_attention = StoredOp::define<PackedAttention>(
 
 Sequences packed_with(Variable part) {
   const Node* packing = part.producer();
-  require(packing && packing->as<PackSequences>(), "in an engine, spans and positions must come straight from `pack`");
+  require(packing && packing->as<PackSequences>(),
+          "the spans and positions of sequences must come straight from `pack`");
   const std::vector<Variable>& parts = packing->outputs;
   return {parts[PackSequences::spans], parts[PackSequences::first], parts[PackSequences::last],
           parts[PackSequences::positions]};

@@ -53,7 +53,7 @@ const StoredOp& stored_codes = StoredOp::define<ClusterCodes>(
                         {"shortest", int64_t{op.shortest}}};
     },
     [](const StoredNode& node) {
-      return cluster_codes(node[0], sequences_of(node[1]), node.get<int64_t>("heads"), node.get<int64_t>("clusters"),
+      return cluster_codes(node[0], packed_with(node[1]), node.get<int64_t>("heads"), node.get<int64_t>("clusters"),
                            node.get<int64_t>("iterations"), node.get<int64_t>("shortest"));
     });
 
@@ -66,7 +66,7 @@ const StoredOp& stored_attention = StoredOp::define<ClusteredAttention>(
     },
     [](const StoredNode& node) {
       return clustered_attention(
-          node[0], node[1], node[2], sequences_of(node[ClusteredAttention::spans]),
+          node[0], node[1], node[2], packed_with(node[ClusteredAttention::spans]),
           {.heads = node.get<int64_t>("heads"),
            .scale = node.get<float>("scale"),
            .dropout = node.get<float>("dropout")},

@@ -39,7 +39,7 @@ Variable add_checked(Variable logits, Variable scores, const Sequences& sequence
 
 template <class T>
 Variable add_stored(const StoredNode& node) {
-  return add_checked<T>(node[T::logits], node[T::scores], sequences_of(node[T::spans]), node[T::labels]);
+  return add_checked<T>(node[T::logits], node[T::scores], packed_with(node[T::spans]), node[T::labels]);
 }
 
 const StoredOp& stored_decode = StoredOp::define<CrfDecode>("crf_decode", add_stored<CrfDecode>);

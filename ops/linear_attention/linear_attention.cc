@@ -22,7 +22,7 @@ const StoredOp& stored = StoredOp::define<LinearAttention>(
       return Attributes{{"heads", int64_t{op.heads.count}}, {"causal", op.causal}, {"shortest", int64_t{op.shortest}}};
     },
     [](const StoredNode& node) {
-      return linear_attention(node[0], node[1], node[2], sequences_of(node[LinearAttention::spans]),
+      return linear_attention(node[0], node[1], node[2], packed_with(node[LinearAttention::spans]),
                               {.heads = node.get<int64_t>("heads"), .causal = node.get<bool>("causal")},
                               node.get<int64_t>("shortest"));
     });

@@ -4,6 +4,8 @@
 
 #include "tests/tasks/tiny_models.h"
 #include "tests/tools/shell.h"
+#include "weft/ops/attention/method.h"
+#include "weft/ops/crf/crf.h"
 
 namespace weft::testing {
 namespace {
@@ -144,6 +146,29 @@ TEST_P(Kinds, ACrfLearnsLabelsThatOnlyTheirOrderTells) {
   ASSERT_EQ(all.size(), 8 * 3);
   EXPECT_EQ(all[21].score, result.labels[7].score);
   EXPECT_NEAR(all[21].score + all[22].score + all[23].score, 1, 1e-5);
+}
+
+TEST_P(Kinds, AnEngineHoldsEachKindAndACrf) {
+  Graph graph;
+  const Dim tokens = symbol("tokens");
+  const Variable x = graph.input("x", f32, {tokens, 4}),
+                 row = graph.constant(Tensor::from(std::vector{1.f, 0.f, -1.f, 2.f}));
+  const Sequences sequences = pack(graph.input("lengths", i32, {symbol("sequences")}), tokens);
+  const AttentionMethod clustered{
+      AttentionMethod::improved_clustered, {.clusters = 3, .iterations = 2, .seed = 5}, 4, 6};
+  graph.output("clustered", attention(x, x, x, sequences, {.heads = 2, .scale = 0.3f}, clustered));
+  graph.output("linear", attention(x, x, x, sequences, {.heads = 2, .causal = true}, {AttentionMethod::linear}));
+  const Crf crf{row, scale(row, 2), row * reshape(row, {4, 1})};
+  graph.output("marginals", crf_marginals(x, crf, sequences));
+  graph.output("loss", crf_loss(x, crf, sequences, crf_decode(x, crf, sequences)));
+  save_engine(scratch.path() / "kinds.weft", graph, {});
+
+  std::vector<float> values(30 * 4);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = std::sin(1.f * i * i);
+  const Tensors inputs{{"x", Tensor::from(values, {30, 4})}, {"lengths", Tensor::from(std::vector{6, 24})}};
+  const Tensors found = Model::load(scratch.path() / "kinds.weft", {.device = device()}).forward(inputs);
+  for (const auto& [name, expected] : compile(graph, Context(device())).run(inputs))
+    EXPECT_THAT(found.at(name).values<float>(), is_near(expected.values<float>())) << name;
 }
 
 WEFT_ON_EACH_DEVICE(Kinds);
