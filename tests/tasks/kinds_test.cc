@@ -4,8 +4,6 @@
 
 #include "tests/tasks/tiny_models.h"
 #include "tests/tools/shell.h"
-#include "weft/ops/attention/method.h"
-#include "weft/ops/crf/crf.h"
 
 namespace weft::testing {
 namespace {
