@@ -2,6 +2,7 @@
 #include "weft/formats/record_fields.h"
 
 #include <algorithm>
+#include <cmath>
 #include <sstream>
 
 #include "weft/formats/ascii.h"
@@ -28,6 +29,15 @@ std::string label_text(const Json& value) {
   std::string text(trim(value.is_string() ? as<std::string>(value) : value.dump()));
   require(!text.empty(), "it is empty");
   return text;
+}
+
+/// It may be written as text, and as data frames write it: 17.0.
+int32_t whole_number(const Json& value) {
+  const Json number = value.is_string() ? Json::parse(as<std::string>(value), nullptr, false) : value;
+  const double found = number.is_number() ? number.get<double>() : NAN;
+  require(found == std::floor(found) && std::abs(found) <= INT32_MAX, "expected a whole number, but found {}",
+          excerpt(value));
+  return static_cast<int32_t>(found);
 }
 
 /// A list is written as in JSON, or as one text with spaces between its items.
@@ -121,10 +131,7 @@ void RecordFields::fill(Record& record, const Json& fields) const {
     if (const Json* value = find_field(fields, member)) within(member, [&] { take(*value); });
   };
   using Texts = std::vector<std::string>;
-  read("node", [&](const Json& value) {
-    const Json number = value.is_string() ? Json::parse(as<std::string>(value), nullptr, false) : value;
-    record.ids = {as<int32_t>(number.is_number() ? number : value)};
-  });
+  read("node", [&](const Json& value) { record.ids = {whole_number(value)}; });
   read("label", [&](const Json& value) { record.label = label_text(value); });
   read("words", [&](const Json& value) { record.words = as<Texts>(as_list(value)); });
   read("labels", [&](const Json& value) {

@@ -1,4 +1,5 @@
 // A graph attention network on a random graph of Reddit's size.
+#include <deque>
 #include <future>
 
 #include "weft/runtime/split_mix.h"
@@ -66,21 +67,23 @@ Measurement measure_gat_training(const ModelOptions& options, double seconds) {
                                 {10, 25, 50}, options.threads);
   Trainer trainer(model, {.learning_rate = 1e-3});
 
-  // As in a job, the next batch is drawn while the device works on this one.
+  // As in a job, the next batches are drawn while the device works on this one.
+  constexpr size_t batches_ahead = 3;
   RandomInputs random;
-  const auto draw = [&](uint64_t seed) {
-    return std::async(std::launch::async, [&, seed] {
-      return Batch{.subgraph = sampler.sample(random.ids(batch_size, nodes), seed),
-                   .labels = random.ids(batch_size, classes)};
-    });
+  std::deque<std::future<Batch>> ahead;
+  const auto draw = [&](const std::vector<int32_t>& chosen, const std::vector<int32_t>& labels, uint64_t seed) {
+    return Batch{.subgraph = sampler.sample(chosen, seed), .labels = labels};
   };
-  std::future<Batch> next = draw(0);
   Measurement measured = time_calls(context, trainer.dtype(), seconds, [&] {
-    const Batch batch = next.get();
-    next = draw(trainer.steps() + 1);
+    while (ahead.size() <= batches_ahead)
+      ahead.push_back(std::async(std::launch::async, draw, random.ids(batch_size, nodes),
+                                 random.ids(batch_size, classes), trainer.steps() + ahead.size()));
+    const Batch batch = ahead.front().get();
+    ahead.pop_front();
     trainer.queue({&batch, 1});
     if (trainer.queued() > 1) trainer.collect();
   });
+  measured.milliseconds = measured.mean_milliseconds;  // Calls overlap, so only their mean is a step's time.
   measured.peak_bytes = trainer.memory().total();
   return measured;
 }

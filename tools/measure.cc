@@ -107,6 +107,7 @@ Measurement measure_training(const Model& model, const Work& work, double second
 }  // namespace
 
 Measurement measure(const Model& model, const Work& work, double seconds) {
+  require(!model.facts().graph, "a graph network reads no sequences; the workloads `gat` and `train-gat` time one");
   if (work.task) return measure_training(model, work, seconds);
   Measurement measured = (work.new_tokens ? measure_generation : measure_forward)(model, work, seconds);
   measured.peak_bytes = model.memory().total();

@@ -132,11 +132,11 @@ struct AddParts {
 };
 
 /// The gradient of a small weight over very many rows has too few tiles to fill the GPU, and cuBLASLt may give all of
-/// it to one block. So its depth is cut into equal parts and a rest, whose products are added in order.
+/// it to one block. So its depth is cut into equal parts and a short rest, whose products are added in order.
 class DeepProduct {
  public:
   static std::optional<Kernel> bind(const Operands& operands, Activation activation) {
-    constexpr int64_t tile = 128, least_depth = 1024, least_parts = 8, depth_step = 128;
+    constexpr int64_t tile = 128, least_depth = 1024, least_parts = 8, depth_step = 8;
     const auto& in = operands.inputs;
     const TensorView &x = in[Matmul::x], &residual = in[Matmul::residual], &out = operands.outputs[0];
     if (!is_column_major(x) || !is_column_major(in[Matmul::weight]) || in[Matmul::bias].data ||
@@ -145,7 +145,7 @@ class DeepProduct {
     const int64_t tiles = ceil_div(out.rows(), tile) * ceil_div(out.width(), tile);
     const int64_t parts = std::min(2 * operands.context.gpu().processors / tiles, x.width() / least_depth);
     if (parts < least_parts) return std::nullopt;
-    const DeepProduct product(operands, round_up(ceil_div(x.width(), parts), depth_step));
+    const DeepProduct product(operands, x.width() / parts / depth_step * depth_step);
     return Kernel{product, product.scratch_bytes_};
   }
 

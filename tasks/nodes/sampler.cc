@@ -13,7 +13,23 @@
 namespace weft {
 namespace {
 
-constexpr int64_t targets_per_task = 256;
+/// Samples that are drawn at the same time take turns at their loops, so that each loop has all threads, and what lies
+/// between the loops overlaps.
+class Workers {
+ public:
+  explicit Workers(int threads) : pool_(threads) {}
+
+  template <class Body>
+  void for_targets(int64_t count, const Body& body) {
+    constexpr int64_t targets_per_task = 256;
+    const std::lock_guard lock(mutex_);
+    pool_.for_ranges(count, targets_per_task, body);
+  }
+
+ private:
+  std::mutex mutex_;
+  ThreadPool pool_;
+};
 
 /// A set of nodes, a bit each, which can tell a member's place among the others.
 class NodeSet {
@@ -66,7 +82,7 @@ void choose(int32_t first, int32_t count, uint64_t seed, std::span<int32_t> chos
 
 /// A layer whose sources are still numbered as in the whole graph.
 Subgraph::Layer draw(const Adjacency& graph, std::span<const int32_t> targets, int fanout, uint64_t seed,
-                     ThreadPool& pool) {
+                     Workers& workers) {
   const std::span<const int32_t> offsets = graph.offsets(), sources = graph.sources().span<int32_t>();
   const auto degree = [&](int32_t node) { return offsets[node + 1] - offsets[node]; };
   Subgraph::Layer layer{{0}};
@@ -78,7 +94,7 @@ Subgraph::Layer draw(const Adjacency& graph, std::span<const int32_t> targets, i
   }
   layer.sources.resize(layer.offsets.back());
 
-  pool.for_ranges(std::ssize(targets), targets_per_task, [&](int64_t begin, int64_t end) {
+  workers.for_targets(std::ssize(targets), [&](int64_t begin, int64_t end) {
     const auto edges_of = [&](int64_t first, int64_t last) {
       return std::span(layer.sources).subspan(layer.offsets[first], layer.offsets[last] - layer.offsets[first]);
     };
@@ -97,9 +113,9 @@ Subgraph::Layer draw(const Adjacency& graph, std::span<const int32_t> targets, i
 }
 
 /// Appends the layer's new sources to `nodes`, which holds its targets, and turns each source into its place there.
-void renumber(Subgraph::Layer& layer, std::vector<int32_t>& nodes, int64_t graph_nodes, ThreadPool& pool) {
+void renumber(Subgraph::Layer& layer, std::vector<int32_t>& nodes, int64_t graph_nodes, Workers& workers) {
   NodeSet reached(graph_nodes);
-  pool.for_ranges(layer.targets(), targets_per_task, [&](int64_t begin, int64_t end) {
+  workers.for_targets(layer.targets(), [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) reached.insert(nodes[i]);
     for (int64_t edge = layer.offsets[begin]; edge < layer.offsets[end]; ++edge) reached.insert(layer.sources[edge]);
   });
@@ -110,7 +126,7 @@ void renumber(Subgraph::Layer& layer, std::vector<int32_t>& nodes, int64_t graph
     if (*place < 0) *place = std::ssize(nodes), nodes.push_back(node);
     ++place;
   });
-  pool.for_ranges(layer.targets(), targets_per_task, [&](int64_t begin, int64_t end) {
+  workers.for_targets(layer.targets(), [&](int64_t begin, int64_t end) {
     for (int32_t i = begin; i < end; ++i)
       for (int32_t edge = layer.offsets[i]; edge < layer.offsets[i + 1]; ++edge) {
         // A node that a batch holds twice has two places, and its self-loop must name its own.
@@ -124,13 +140,12 @@ void renumber(Subgraph::Layer& layer, std::vector<int32_t>& nodes, int64_t graph
 
 struct NeighborSampler::Shared {
   Shared(Adjacency graph, Tensor features, std::vector<int> fanouts, int threads)
-      : graph(std::move(graph)), features(std::move(features)), fanouts(std::move(fanouts)), pool(threads) {}
+      : graph(std::move(graph)), features(std::move(features)), fanouts(std::move(fanouts)), workers(threads) {}
 
   Adjacency graph;
   Tensor features;
   std::vector<int> fanouts;
-  std::mutex mutex;  // Samples take turns, so that each has all of the pool.
-  ThreadPool pool;
+  Workers workers;
 };
 
 NeighborSampler::NeighborSampler(Adjacency graph, Tensor features, std::vector<int> fanouts, int threads) {
@@ -144,14 +159,13 @@ NeighborSampler::NeighborSampler(Adjacency graph, Tensor features, std::vector<i
 }
 
 std::shared_ptr<const Subgraph> NeighborSampler::sample(std::span<const int32_t> nodes, uint64_t seed) const {
-  auto& [graph, features, fanouts, mutex, pool] = *shared_;
+  auto& [graph, features, fanouts, workers] = *shared_;
   for (const int32_t node : nodes)
     require(node >= 0 && node < graph.nodes(), "node {} is not among the graph's, 0 to {}", node, graph.nodes() - 1);
   Subgraph sample{{nodes.begin(), nodes.end()}, std::vector<Subgraph::Layer>(fanouts.size()), features};
-  const std::lock_guard lock(mutex);
   for (size_t layer = fanouts.size(); layer-- > 0;) {
-    sample.layers[layer] = draw(graph, sample.nodes, fanouts[layer], split_mix(seed, layer), pool);
-    renumber(sample.layers[layer], sample.nodes, graph.nodes(), pool);
+    sample.layers[layer] = draw(graph, sample.nodes, fanouts[layer], split_mix(seed, layer), workers);
+    renumber(sample.layers[layer], sample.nodes, graph.nodes(), workers);
   }
   return std::make_shared<Subgraph>(std::move(sample));
 }

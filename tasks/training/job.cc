@@ -130,7 +130,7 @@ class Run {
       if (const auto share = input_watch_.add(Clock::now() - asked, waited))
         job_.model_options.log(LogLevel::warning,
                                fmt::format("the input is the limit: the job waits for its batches {:.0f}% of the time; "
-                                           "give it more CPU threads, a faster disk, or smaller images",
+                                           "give it more CPU threads, a faster disk, or smaller images or fanouts",
                                            100 * *share));
       if (saves_at(newest)) save();
     }

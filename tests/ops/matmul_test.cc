@@ -110,7 +110,7 @@ TEST_P(Products, OfSomeRowsTakeInANorm) {
 }
 
 TEST_P(Products, GiveTheGradientOfASmallWeightOverVeryManyRows) {
-  for (const Sizes n : {Sizes{8192, 8, 4}, {9217, 13, 3}})
+  for (const Sizes n : {Sizes{8192, 8, 4}, {9217, 13, 3}, {9300, 4, 16}})
     check_with_gradients([&](Trial& t) {
       const Given x = t.input({n.rows, n.in}), weight = t.parameter({n.out, n.in});
       t.expect(linear(x, weight), product(matrix(x), weight));

@@ -32,6 +32,7 @@ TEST_F(GraphCommand, ClassifyPrintsALineForEachNode) {
   expect_refusal("weft classify G/dgl text --graph G/small.npz", 2, "not both");
   expect_refusal("weft classify G/dgl --graph G/planted.npz", 1, "reads 7 for each node");
   expect_refusal("weft classify G/dgl text", 1, "--graph");
+  expect_refusal("weft bench G/dgl", 1, "train-gat");
   expect_refusal("weft embed G/dgl text", 1, "graph");
 }
 
@@ -40,7 +41,7 @@ TEST_F(GraphCommand, TrainLearnsFromTablesWhatOnlyANeighbourShows) {
   for (int pair = 0; pair < 40; ++pair) {
     edges += fmt::format("{},{}\n", 2 * pair, 2 * pair + 1);
     features += pair % 2 ? "0,0\n1,0\n" : "0,0\n0,1\n";
-    labelled += fmt::format("{},{}\n", 2 * pair, pair % 2 ? "odd" : "even");
+    labelled += fmt::format("{}.0,{}\n", 2 * pair, pair % 2 ? "odd" : "even");
   }
   scratch.write("edges.csv", edges);
   scratch.write("features.csv", features);
