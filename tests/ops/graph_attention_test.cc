@@ -3,7 +3,9 @@
 
 #include "tests/ops/trial.h"
 #include "tests/support/errors.h"
+#include "tests/support/scratch.h"
 #include "weft/ops/graph_attention/op.h"
+#include "weft/weft.h"
 
 namespace weft::testing {
 namespace {
@@ -85,6 +87,26 @@ TEST_P(OpTest, HeadScoresAndLeadingRows) {
     trial.expect(leading_rows(values, targets) + added,
                  [&](int64_t row, int64_t column) { return values(row, column) + added(row, column); });
   });
+}
+
+TEST(GraphAttention, GoesThroughAnEngineFile) {
+  Graph graph;
+  const Dim targets = symbol("targets");
+  const Variable values = graph.input("values", f32, {symbol("nodes"), 1});
+  const Neighbors neighbors{graph.input("begins", i32, {targets}), graph.input("ends", i32, {targets}),
+                            graph.input("sources", i32, {symbol("edges")})};
+  const Variable vector = graph.constant(Tensor::from(std::array{1.0f}, {1, 1}));
+  const Variable attended = graph_attention(values, head_scores(values, {vector, vector}), neighbors, {0.5f, true});
+  graph.output("out", attended + leading_rows(values, targets));
+  const Scratch scratch;
+  save_engine(scratch.path() / "gat.weft", graph);
+  const Tensors found = Model::load(scratch.path() / "gat.weft", {.device = "cpu"})
+                            .forward({{"values", Tensor::from(std::array{-1.0f, -3.0f}, {2, 1})},
+                                      {"begins", Tensor::from(std::array{0})},
+                                      {"ends", Tensor::from(std::array{1})},
+                                      {"sources", Tensor::from(std::array{1})}});
+  const double own = std::exp(0.5 * -2), other = std::exp(0.5 * -4);
+  EXPECT_NEAR(found.at("out").values<float>().at(0), (-own - 3 * other) / (own + other) - 1, 1e-6);
 }
 
 TEST(GraphAttention, RefusesWhatDoesNotFit) {
