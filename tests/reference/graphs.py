@@ -69,7 +69,7 @@ def write_model(name: str, model: nn.Module, config: dict[str, Any], x: Tensor, 
     config = {"model_type": "gat", "in_channels": FEATURES, "num_labels": CLASSES} | config
     (folder / "config.json").write_text(json.dumps(config) + "\n")
     torch.save(model.state_dict(), folder / "pytorch_model.bin")
-    gradients = {weft_name(key): parameter.grad for key, parameter in model.named_parameters()}
+    gradients: dict[str, Any] = {weft_name(key): parameter.grad for key, parameter in model.named_parameters()}
     save_file({"logits": logits.detach(), "loss": loss.detach(), **gradients}, folder / "expected.safetensors")
 
 
