@@ -55,12 +55,11 @@ TEST_F(GraphFiles, EveryFormOfNumPyAndSciPyGivesTheSame) {
 }
 
 TEST_F(GraphFiles, TablesAsPeopleSaveThemGiveTheSame) {
-  for (const char* text : {"0,1\n0,3\n3,1\n4,4",
-                           "\xef\xbb\xbf"
-                           "Edges of 2024;\r\n;\r\nTarget;Source\r\n1;0\r\n3;0\r\n;\r\n1;3\r\n4;4\r\n",
-                           "# Nodes: 5 Edges: 4\n# FromNodeId\tToNodeId\n0\t1\n0\t3\n3\t1\n4\t4\n",
-                           ",0,1\n0,0,1\n1,0,3\n2,3,1\n3,4,4\n", "paper  cites\n 0  1\n 0  3\n 3  1\n 4  4\n",
-                           "Type,Source,Target,Weight\na,0,1,1\nb,\"0\",3,\nc,3,1,1\nd,4.0,4,2.5\n"}) {
+  for (const char* text :
+       {"0,1\n0,3\n3,1\n4,4", "\uFEFFEdges of 2024;\r\n;\r\nTarget;Source\r\n1;0\r\n3;0\r\n;\r\n1;3\r\n4;4\r\n",
+        "# Nodes: 5 Edges: 4\n# FromNodeId\tToNodeId\n0\t1\n0\t3\n3\t1\n4\t4\n", ",0,1\n0,0,1\n1,0,3\n2,3,1\n3,4,4\n",
+        "paper  cites\n 0  1\n 0  3\n 3  1\n 4  4\n",
+        "Type,Source,Target,Weight\na,0,1,1\nb,\"0\",3,\nc,3,1,1\nd,4.0,4,2.5\n"}) {
     SCOPED_TRACE(text);
     expect_edges(scratch.write("edges.csv", text));
   }
