@@ -230,7 +230,7 @@ void fuse_before_gradients(Graph& graph) {
 
 void fuse(Graph& graph, Quantization quantize, bool packs) {
   fuse_before_gradients(graph);
-  rewrite(graph, {fuse_activation, fuse_activation_into_group_norm, fuse_residual, fuse_widening});
+  rewrite(graph, {fuse_activation, fuse_silu_into_group_norm, fuse_residual, fuse_widening});
   rewrite(graph, {fuse_activation_in_training, fuse_dropout_gradient});
   rewrite(graph, {fuse_bias_gradient});
   rewrite(graph, {fuse_elementwise, fuse_sum_into_norm, merge_rotaries});

@@ -207,9 +207,10 @@ Shape Model::output_shape(const PackedBatch& batch, ModelOutput output) const {
 }
 
 PlanSummary Model::summarize(int64_t sequences, int64_t length) const {
-  const std::shared_lock version(loaded()->weights_mutex);
   require(sequences > 0 && length > 0 && length <= INT32_MAX / sequences, "cannot plan {} sequences of {} tokens",
           sequences, length);
+  if (engine_) return engine_->summarize(sequences, length);
+  const std::shared_lock version(loaded()->weights_mutex);
   if (facts().graph) return summarize_nodes(*loaded(), sequences, length);
   return loaded()
       ->batcher(default_output(facts()), facts().image)

@@ -49,6 +49,13 @@ DType LoadedEngine::dtype() const {
   return f32;
 }
 
+PlanSummary LoadedEngine::summarize(int64_t batch, int64_t length) {
+  SymbolValues sizes;
+  for (const Variable input : program_.graph().variables(Role::input))
+    for (const Dim& dim : input.shape()) sizes.emplace(dim.symbol, dim == input.shape().front() ? batch : length);
+  return program_.summarize(sizes);
+}
+
 Tensors LoadedEngine::forward(const Tensors& inputs) {
   for (const Variable input : program_.graph().variables(Role::input))
     if (const auto given = inputs.find(input.name()); given != inputs.end())

@@ -16,6 +16,8 @@ class LoadedEngine {
 
   /// Throws if an output is not finite.
   Tensors forward(const Tensors& inputs);
+  /// The plan when each symbol that starts an input's shape is `batch`, and each other one `length`.
+  PlanSummary summarize(int64_t batch, int64_t length);
 
   Program& program() { return program_; }
   /// Of the first input of floats, or else of the first parameter of floats.

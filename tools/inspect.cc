@@ -51,10 +51,11 @@ class Inspect : public ModelCommand {
     check_picture(graph_picture_, {".dot", ".gv"});
     check_picture(memory_picture_, {".svg"});
     const Model model = load();
-    const Facts& facts = model.facts();
+    const Facts facts = model.engine() ? Facts{.model_type = "engine", .architecture = model_} : model.facts();
     const int64_t length = length_ ? length_ : std::min<int64_t>(128, facts.max_positions.value_or(128));
     const PlanSummary plan = model.summarize(batch_, length);
-    const std::string size = fmt::format("{} x {}", batch_, facts.image ? "1 image" : fmt::format("{} tokens", length));
+    const std::string size = fmt::format(
+        "{} x {}", batch_, facts.image ? "1 image" : fmt::format("{}{}", length, model.engine() ? "" : " tokens"));
     const std::string title = fmt::format("{}, {}, {} on {}", model_, size, model.dtype(), model.context().device());
     if (!graph_picture_.empty()) write_atomically(graph_picture_, overwrite_, draw_graph(plan, title));
     if (!memory_picture_.empty()) write_atomically(memory_picture_, overwrite_, draw_memory(plan, title));
@@ -64,12 +65,12 @@ class Inspect : public ModelCommand {
     int64_t count = 0;
     for (const auto& [name, values] : parameters) count += values.elements();
     if (json_) {
-      print(to_json(model, count, plan).text() + '\n');
+      print(to_json(model, facts, count, plan).text() + '\n');
       return 0;
     }
-    print(fmt::format("{} ({}): {}, head {}, {} parameters, {} on {}\n\nLayers\n{}", facts.architecture,
-                      facts.model_type, facts.structure, facts.head, count, model.dtype(), model.context().device(),
-                      describe_layers(parameters)));
+    const std::string kind = model.engine() ? "" : fmt::format("{}, head {}, ", facts.structure, facts.head);
+    print(fmt::format("{} ({}): {}{} parameters, {} on {}\n\nLayers\n{}", facts.architecture, facts.model_type, kind,
+                      count, model.dtype(), model.context().device(), describe_layers(parameters)));
     print(fmt::format("\nKernels for {}\n{}", size, describe_steps(plan)));
     print("\nMemory\n" + table({{"weights", in_units(model.memory().weights)},
                                 {"arena", in_units(plan.arena_bytes)},
@@ -85,7 +86,7 @@ class Inspect : public ModelCommand {
     require_writable(path);
   }
 
-  static JsonLine to_json(const Model& model, int64_t parameters, const PlanSummary& plan) {
+  static JsonLine to_json(const Model& model, const Facts& facts, int64_t parameters, const PlanSummary& plan) {
     std::vector<JsonLine> steps;
     for (const PlanSummary::Step& step : plan.steps) {
       JsonLine& entry = steps.emplace_back().add("layer", step.scope).add("op", step.op);
@@ -93,7 +94,7 @@ class Inspect : public ModelCommand {
       entry.add("offset", step.offset).add("bytes", step.bytes);
     }
     JsonLine json;
-    json.add("model_type", model.facts().model_type).add("architecture", model.facts().architecture);
+    json.add("model_type", facts.model_type).add("architecture", facts.architecture);
     json.add("parameters", parameters).add("dtype", to_string(model.dtype()));
     json.add("device", to_string(model.context().device())).add("weight_bytes", model.memory().weights);
     json.add("arena_bytes", plan.arena_bytes).add("peak_live_bytes", plan.peak_live_bytes);

@@ -40,7 +40,7 @@ void normalize(const Operands& operands, const GroupNorm& op, const GroupLayout&
       float* out = floats(operands.outputs[0]) + start;
       array(out, pixels) = (array(x + start, pixels) - moments.mean) * (gain * (scale ? scale[channel] : 1)) +
                            (shift ? shift[channel] : 0);
-      if (op.activation != Activation::none) cpu::apply({op.activation}, out, nullptr, out, pixels);
+      if (op.silu) cpu::apply({Activation::silu}, out, nullptr, out, pixels);
     }
   });
 }

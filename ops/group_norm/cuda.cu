@@ -1,9 +1,8 @@
-// The group norm on the GPU, and its gradient. Where a block or a cluster can hold a whole group, one kernel reads it
-// once. Otherwise a first kernel leaves the moments of each part in scratch.
-#include <cooperative_groups.h>
-
+// The group norm on the GPU, and its gradient. Where one block or one cluster works on a group, a single kernel finds
+// its moments, and then reads it again from the cache. Otherwise a first kernel leaves those of each run in scratch.
+#include "weft/ops/cuda/tile_copies.cuh"
 #include "weft/ops/elementwise/activation.h"
-#include "weft/ops/group_norm/parts.cuh"
+#include "weft/ops/group_norm/runs.cuh"
 
 namespace weft {
 namespace cuda {
@@ -12,51 +11,61 @@ namespace {
 template <class T>
 struct NormArguments {
   NormFormula formula;
-  Activation activation;
+  bool silu;
   const T* x;
   const float *scale, *shift;
   T* out;
   const Moments* moments;  // Null if the kernel finds them itself.
 };
 
-/// The blocks of a cluster tell each other their moments. All must have started, which they have said by arriving.
-__device__ Moments merge_in_cluster(const Parts& parts, int part, Moments own, int pack_size) {
+/// Where the warps that work on a group tell each other their moments.
+struct Exchange {
+  Moments of_runs[most_cluster_blocks * most_group_warps];
+  Barrier arrived;
+
+  __device__ void set_up(const Runs& runs) {
 #if __CUDA_ARCH__ >= 900
-  __shared__ Moments of_parts[most_cluster_parts];
-  const auto cluster = cooperative_groups::this_cluster();
-  cluster.barrier_wait();
-  if (threadIdx.x < parts.count) *cluster.map_shared_rank(&of_parts[part], threadIdx.x) = own;
-  cluster.sync();
-  return parts.merge(of_parts, pack_size);
-#else
-  return own;
+    if (runs.blocks == 1) return;
+    if (threadIdx.x == 0) arrived.set_up(1), arrived.arrive_expecting(runs.count() * sizeof(Moments));
+    meet_cluster();
 #endif
-}
+  }
+
+  __device__ void share(const Runs& runs, int run, const Moments& own) {
+    const int lane = threadIdx.x % warp_size;
+#if __CUDA_ARCH__ >= 900
+    if (runs.blocks > 1) {
+      if (lane < runs.blocks)
+        send(reinterpret_cast<float4*>(&of_runs[run]), lane, {own.count, own.mean, own.squares}, arrived);
+      return arrived.wait(0);
+    }
+#endif
+    if (lane == 0) of_runs[run] = own;
+    __syncthreads();
+  }
+};
 
 template <class P>
-__global__ void __launch_bounds__(most_part_threads, 2)
-    normalize_groups(const Parts parts, const NormArguments<typename P::Element> a) {
-  const bool in_cluster = !a.moments && parts.count > 1;
-#if __CUDA_ARCH__ >= 900
-  if (in_cluster) cooperative_groups::this_cluster().barrier_arrive();
-#endif
-  Part<P> part(parts);
-  begin_kernel();
-  part.load(a.x);
-  float scales[packs_per_thread], shifts[packs_per_thread];
-  part.for_each([&](int i) {
-    scales[i] = a.scale ? a.scale[part.channels[i]] : 1, shifts[i] = a.shift ? a.shift[part.channels[i]] : 0;
-  });
+__global__ void __launch_bounds__(most_group_warps* warp_size, 2)
+    normalize_groups(const Runs runs, const NormArguments<typename P::Element> a) {
+  __shared__ Exchange exchange;
+  const Run<P> run(runs);
+  if (!a.moments) exchange.set_up(runs);
+  await_inputs();
+  for (const float* parameter : {a.scale, a.shift})
+    if (parameter) asm volatile("prefetch.global.L1 [%0];" ::"l"(parameter + run.first_channel()));
+  if (!a.moments) exchange.share(runs, run.index, run.moments(a.x));
+  const Moments moments = runs.merge(a.moments ? a.moments + int64_t{run.group} * runs.count() : exchange.of_runs);
+  release_next_kernel();  // Measured: a chain of these is slower if that is done at the start.
 
-  Moments moments = a.moments ? parts.merge(a.moments + (blockIdx.x - part.index), P::size) : part.moments();
-  if (in_cluster) moments = merge_in_cluster(parts, part.index, moments, P::size);
-  const float gain = a.formula.gain(moments.squares, parts.layout.size());
-  part.for_each([&](int i) {
+  const float gain = a.formula.gain(moments.squares, runs.layout.size());
+  run.for_each(a.x, [&](const P& x, int64_t offset, int channel) {
+    const float factor = gain * (a.scale ? a.scale[channel] : 1), shift = a.shift ? a.shift[channel] : 0;
     float values[P::size];
     WEFT_UNROLL
-    for (int j = 0; j < P::size; ++j) values[j] = (part.packs[i][j] - moments.mean) * (gain * scales[i]) + shifts[i];
-    activate_all<DeviceMath>(a.activation, values);
-    P::of([&](int j) { return values[j]; }).store(a.out + part.offset(i));
+    for (int i = 0; i < P::size; ++i) values[i] = (x[i] - moments.mean) * factor + shift;
+    if (a.silu) activate_all<DeviceMath>(Activation::silu, values);
+    P::of([&](int i) { return values[i]; }).store(a.out + offset);
   });
 }
 
@@ -72,59 +81,56 @@ struct GradientArguments {
 
 /// A block owns one plane, and sums its terms of the gradients of the scale and the shift.
 template <class P>
-__global__ void sum_planes(const Parts parts, const GradientArguments<typename P::Element> a) {
+__global__ void sum_planes(const Runs runs, const GradientArguments<typename P::Element> a) {
   begin_kernel();
-  const Moments moments = parts.merge(a.moments + blockIdx.x / parts.layout.channels * parts.count, P::size);
+  const Moments moments = runs.merge(a.moments + blockIdx.x / runs.layout.channels * runs.count());
   float sum = 0, moment = 0;
-  for (int pack = threadIdx.x; pack < parts.per_plane; pack += blockDim.x) {
-    const int64_t offset = blockIdx.x * parts.layout.pixels + pack * P::size;
+  for (int pack = threadIdx.x; pack < runs.per_plane; pack += blockDim.x) {
+    const int64_t offset = blockIdx.x * runs.layout.pixels + pack * P::size;
     const P x = P::load(a.x + offset), g = P::load(a.out_gradient + offset);
     WEFT_UNROLL
     for (int j = 0; j < P::size; ++j) sum += g[j], moment += g[j] * (x[j] - moments.mean);
   }
   sum = block_reduce(sum, Sum()), moment = block_reduce(moment, Sum());
   if (threadIdx.x > 0) return;
-  a.of_scale[blockIdx.x] = moment * a.formula.gain(moments.squares, parts.layout.size());
+  a.of_scale[blockIdx.x] = moment * a.formula.gain(moments.squares, runs.layout.size());
   a.of_shift[blockIdx.x] = sum;
 }
 
 template <class P>
-__global__ void __launch_bounds__(most_part_threads)
-    find_input_gradient(const Parts parts, const GradientArguments<typename P::Element> a) {
-  const GroupLayout& layout = parts.layout;
+__global__ void find_input_gradient(const Runs runs, const GradientArguments<typename P::Element> a) {
+  const GroupLayout& layout = runs.layout;
   const auto scale_of = [&](int64_t channel) { return a.scale ? a.scale[channel] : 1; };
-  Part<P> part(parts);
+  const Run<P> run(runs);
   begin_kernel();
-  part.load(a.x);
-  const Moments moments = parts.merge(a.moments + (blockIdx.x - part.index), P::size);
+  const Moments moments = runs.merge(a.moments + int64_t{run.group} * runs.count());
   float along_mean = 0, along_group = 0;
   for (int i = threadIdx.x; i < layout.channels; i += blockDim.x) {
-    const float scale = scale_of(part.group % layout.groups * layout.channels + i);
-    along_mean += scale * a.of_shift[part.group * layout.channels + i];
-    along_group += scale * a.of_scale[part.group * layout.channels + i];
+    const float scale = scale_of(run.group % layout.groups * layout.channels + i);
+    along_mean += scale * a.of_shift[run.group * layout.channels + i];
+    along_group += scale * a.of_scale[run.group * layout.channels + i];
   }
   along_mean = block_reduce(along_mean, Sum());
   along_group = block_reduce(along_group, Sum()) / a.formula.gain(moments.squares, layout.size());
   const auto slopes = a.formula.slopes(moments.squares, along_mean, along_group, layout.size());
-  part.for_each([&](int i) {
-    const P g = P::load(a.out_gradient + part.offset(i));
-    const float scale = scale_of(part.channels[i]);
+  run.for_each(a.x, [&](const P& x, int64_t offset, int channel) {
+    const P g = P::load(a.out_gradient + offset);
+    const float scale = scale_of(channel);
     P::of([&](int j) {
-      return slopes.gain * (g[j] * scale - slopes.along_mean - (part.packs[i][j] - moments.mean) * slopes.along_row);
-    }).store(a.of_x + part.offset(i));
+      return slopes.gain * (g[j] * scale - slopes.along_mean - (x[j] - moments.mean) * slopes.along_row);
+    }).store(a.of_x + offset);
   });
 }
 
-/// Calls `bind(P{}, parts)` with the widest pack that the planes of `views` allow.
+/// Calls `bind(P{}, runs)` with the widest pack that the planes of `views` allow.
 template <class Bind, class... Views>
-Kernel bind_parts(const Context& context, int64_t groups, const Bind& bind, const TensorView& x,
-                  const Views&... views) {
+Kernel bind_runs(const Context& context, int64_t groups, const Bind& bind, const TensorView& x, const Views&... views) {
   const GroupLayout layout(x.shape, groups);
   if (layout.count == 0) return {[](const Operands&) {}};
   const auto planes = [&](const TensorView& view) { return TensorView{view.data, view.dtype, {1, layout.pixels}}; };
   Kernel kernel;
   visit_pack(x.dtype, fits_packs(layout.pixels, planes(x), planes(views)...),
-             [&]<class P>(P) { kernel = bind(P{}, Parts(layout, P::size, context)); });
+             [&]<class P>(P) { kernel = bind(P{}, Runs(layout, P::size, context)); });
   return kernel;
 }
 
@@ -134,28 +140,29 @@ T* data_of(const TensorView& view) {
 }
 
 template <class P, class T = typename P::Element>
-Kernel bind_norm(const GroupNorm& op, const Parts& parts, const Context& context) {
-  const bool held_whole = parts.count <= (capability(context) == 90 ? most_cluster_parts : 1);
-  const auto run = [=, &op](const Operands& operands) {
+Kernel bind_norm(const GroupNorm& op, const Runs& runs, const Context& context) {
+  const bool one_kernel = runs.blocks <= (capability(context) == 90 ? most_cluster_blocks : 1);
+  const auto enqueue = [=, &op](const Operands& operands) {
     const auto& in = operands.inputs;
-    auto* moments = held_whole ? nullptr : reinterpret_cast<Moments*>(operands.scratch);
-    Grid grid = parts.grid();
-    if (held_whole)
-      grid.cluster = parts.count;
+    auto* moments = one_kernel ? nullptr : reinterpret_cast<Moments*>(operands.scratch);
+    Grid grid = runs.grid();
+    if (one_kernel)
+      grid.cluster = runs.blocks;
     else
-      launch(operands.context, find_moments<P>, grid, parts, data_of<T>(in[op.x]), moments);
-    launch(operands.context, normalize_groups<P>, grid, parts,
-           NormArguments<T>{op.formula(), op.activation, data_of<T>(in[op.x]), data_of<float>(in[op.scale]),
+      launch(operands.context, find_moments<P>, grid, runs, data_of<T>(in[op.x]), moments);
+    launch(operands.context, normalize_groups<P>, grid, runs,
+           NormArguments<T>{op.formula(), op.silu, data_of<T>(in[op.x]), data_of<float>(in[op.scale]),
                             data_of<float>(in[op.shift]), data_of<T>(operands.outputs[0]), moments});
   };
-  return {run, held_whole ? 0 : parts.moments_bytes()};
+  return {enqueue, one_kernel ? 0 : runs.moments_bytes()};
 }
 
 template <class P, class T = typename P::Element>
-Kernel bind_gradient(const GroupNormGradient& op, const Parts& parts) {
-  const Grid planes{static_cast<unsigned>(parts.layout.count * parts.layout.channels),
-                    static_cast<unsigned>(std::min<int64_t>(round_up(parts.per_plane, warp_size), most_part_threads))};
-  const auto run = [=, &op](const Operands& operands) {
+Kernel bind_gradient(const GroupNormGradient& op, const Runs& runs) {
+  constexpr int64_t most_threads = 512;
+  const Grid planes{static_cast<unsigned>(runs.layout.count * runs.layout.channels),
+                    static_cast<unsigned>(std::min<int64_t>(round_up(runs.per_plane, warp_size), most_threads))};
+  const auto enqueue = [=, &op](const Operands& operands) {
     const auto &in = operands.inputs, &out = operands.outputs;
     auto* moments = reinterpret_cast<Moments*>(operands.scratch);
     const GradientArguments<T> a{op.formula(),
@@ -166,26 +173,24 @@ Kernel bind_gradient(const GroupNormGradient& op, const Parts& parts) {
                                  data_of<float>(out[op.of_scale]),
                                  data_of<float>(out[op.of_shift]),
                                  moments};
-    launch(operands.context, find_moments<P>, parts.grid(), parts, a.x, moments);
-    launch(operands.context, sum_planes<P>, planes, parts, a);
-    launch(operands.context, find_input_gradient<P>, parts.grid(), parts, a);
+    launch(operands.context, find_moments<P>, runs.grid(), runs, a.x, moments);
+    launch(operands.context, sum_planes<P>, planes, runs, a);
+    launch(operands.context, find_input_gradient<P>, runs.grid(), runs, a);
   };
-  return {run, parts.moments_bytes()};
+  return {enqueue, runs.moments_bytes()};
 }
 
 }  // namespace
 }  // namespace cuda
 
 Kernel GroupNorm::bind_cuda(const Operands& bound) const {
-  const auto bind = [&]<class P>(P, const cuda::Parts& parts) {
-    return cuda::bind_norm<P>(*this, parts, bound.context);
-  };
-  return cuda::bind_parts(bound.context, groups, bind, bound.inputs[x]);
+  const auto bind = [&]<class P>(P, const cuda::Runs& runs) { return cuda::bind_norm<P>(*this, runs, bound.context); };
+  return cuda::bind_runs(bound.context, groups, bind, bound.inputs[x]);
 }
 
 Kernel GroupNormGradient::bind_cuda(const Operands& bound) const {
-  const auto bind = [&]<class P>(P, const cuda::Parts& parts) { return cuda::bind_gradient<P>(*this, parts); };
-  return cuda::bind_parts(bound.context, groups, bind, bound.inputs[x], bound.inputs[out_gradient]);
+  const auto bind = [&]<class P>(P, const cuda::Runs& runs) { return cuda::bind_gradient<P>(*this, runs); };
+  return cuda::bind_runs(bound.context, groups, bind, bound.inputs[x], bound.inputs[out_gradient]);
 }
 
 }  // namespace weft

@@ -30,13 +30,10 @@ Variable per_channel(std::string_view role, Variable values, const Dim& channels
 
 }  // namespace
 
-std::string GroupNorm::name() const {
-  return fmt::format("group_norm({}, {}){}", groups, eps,
-                     activation == Activation::none ? "" : " + " + to_string(activation));
-}
+std::string GroupNorm::name() const { return fmt::format("group_norm({}, {}){}", groups, eps, silu ? " + silu" : ""); }
 
 std::vector<Variable> GroupNorm::gradient(const Backward& backward) const {
-  if (activation != Activation::none) return {};
+  if (silu) return {};
   const auto& in = backward.inputs;
   const auto found =
       in[x].graph().add(std::make_shared<GroupNormGradient>(*this), {in[x], in[scale], backward.gradients[0]});
@@ -44,12 +41,12 @@ std::vector<Variable> GroupNorm::gradient(const Backward& backward) const {
           sum_rows(found[GroupNormGradient::of_shift], f32)};
 }
 
-bool fuse_activation_into_group_norm(Graph& graph, const Node& node) {
+bool fuse_silu_into_group_norm(Graph& graph, const Node& node) {
   const auto* op = node.as<Elementwise>();
-  if (!op || op->formula != Elementwise::Formula{.activation = op->formula.activation}) return false;
+  if (!op || op->formula != Elementwise::Formula{Activation::silu}) return false;
   const Node* norm = absorbable<GroupNorm>(node.inputs[0]);
-  if (!norm || norm->as<GroupNorm>()->activation != Activation::none) return false;
-  graph.replace(node.outputs[0], graph.add<GroupNorm>(norm->inputs, *norm->as<GroupNorm>(), op->formula.activation));
+  if (!norm || norm->as<GroupNorm>()->silu) return false;
+  graph.replace(node.outputs[0], graph.add<GroupNorm>(norm->inputs, *norm->as<GroupNorm>(), true));
   return true;
 }
 

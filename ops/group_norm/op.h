@@ -1,7 +1,6 @@
 // The op behind `group_norm`, and its gradient.
 #pragma once
 
-#include "weft/ops/elementwise/elementwise.h"
 #include "weft/ops/norm/op.h"
 
 namespace weft {
@@ -13,12 +12,11 @@ struct GroupNormSettings {
   NormFormula formula() const { return {NormFormula::Kind::layer, eps}; }
 };
 
-/// The norm, and then an activation that a rewrite has moved into it. The scale and the shift are f32, or absent.
+/// The norm, and then SiLU if a rewrite has moved that into it. The scale and the shift are f32, or absent.
 struct GroupNorm : DeviceOp<GroupNorm>, GroupNormSettings {
   enum Input { x, scale, shift };
 
-  explicit GroupNorm(const GroupNormSettings& settings, Activation activation = Activation::none)
-      : GroupNormSettings(settings), activation(activation) {}
+  explicit GroupNorm(const GroupNormSettings& settings, bool silu = false) : GroupNormSettings(settings), silu(silu) {}
 
   std::string name() const override;
   std::vector<Type> infer(std::span<const Variable> inputs) const override { return {inputs[x].type()}; }
@@ -26,7 +24,7 @@ struct GroupNorm : DeviceOp<GroupNorm>, GroupNormSettings {
   Kernel bind_cpu(const Operands& operands) const;
   Kernel bind_cuda(const Operands& operands) const;
 
-  Activation activation;
+  bool silu;
 };
 
 /// The gradient of `x`, and each sample's terms of those of the scale and the shift, as f32 [samples, channels]. It
@@ -62,7 +60,7 @@ struct GroupLayout {
   WEFT_HOST_DEVICE int64_t size() const { return channels * pixels; }
 };
 
-/// The rewrite rule that moves an activation, such as a diffusion model's SiLU, into the norm before it.
-bool fuse_activation_into_group_norm(Graph& graph, const Node& node);
+/// The rewrite rule that moves a SiLU into the norm before it.
+bool fuse_silu_into_group_norm(Graph& graph, const Node& node);
 
 }  // namespace weft

@@ -42,9 +42,9 @@ void expect_all(Trial& trial, Variable output, const Shape& shape, const std::ve
 }
 
 TEST_P(ImageOps, GroupNormOfAnyShape) {
-  // Groups that one block, a cluster and only two kernels can hold, in packs and element by element.
+  // Groups for one block of the GPU and for several, in packs and element by element.
   const std::vector<std::pair<Shape, int64_t>> cases = {{{3, 6, 4, 4}, 2},    {{17, 6, 5, 3}, 3},  {{2, 12}, 2},
-                                                        {{2, 4, 3, 2, 4}, 4}, {{1, 5, 56, 56}, 1}, {{1, 6, 59, 61}, 1}};
+                                                        {{2, 4, 3, 2, 4}, 4}, {{1, 5, 88, 80}, 1}, {{1, 6, 59, 61}, 1}};
   for (const auto& entry : cases) {
     const Shape& shape = entry.first;
     SCOPED_TRACE(to_string(shape));
@@ -71,7 +71,7 @@ TEST_P(ImageOps, GroupNormWithSiluAndNoParametersOnSidesThatAreSymbols) {
 
 TEST_P(ImageOps, GroupNormKeepsASmallVarianceBesideALargeMean) {
   Trial trial(f32);
-  const Shape shape = {1, 2, 128, 96};
+  const Shape shape = {1, 2, 384, 256};
   Tensor values(f32, shape);
   for (int i = 0; float& value : values.span<float>()) value = 1000 + i++ % 7;
   const Given x = trial.input(values, shape);

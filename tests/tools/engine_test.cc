@@ -17,6 +17,12 @@ TEST_F(EngineCommand, ForwardRunsAnEngineOfAnyNameAndRefusesOneThatIsCut) {
   expect_refusal("weft embed block text", 1, "only `forward`");
 }
 
+TEST_F(EngineCommand, InspectPlansAnEngineAtTheSizesGiven) {
+  const Json plan = run("weft inspect $M/../engines/version-1.weft --batch 3 --length 5 --json").json();
+  EXPECT_EQ(plan["model_type"], "engine");
+  EXPECT_EQ(plan["steps"].back()["shape"], Json({3, 8, 5, 5}));
+}
+
 TEST_F(EngineCommand, ExamplesPrintWhatTheySay) {
   EXPECT_EQ(run("example_resnet_block").out, "[2, 128, 16, 16]\n[2, 128, 24, 24]\n");
   EXPECT_EQ(run("example_own_op").out, "0.346574\n10\n0.5\n1\n");
