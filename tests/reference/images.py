@@ -31,6 +31,7 @@ PROCESSORS: dict[str, dict[str, Any]] = {
         "image_std": [0.229, 0.224, 0.225],
     },
     "crop_only": {"image_processor_type": "BitImageProcessor", "do_resize": False, "crop_size": 12},
+    "internvl": {"image_processor_type": "GotOcr2ImageProcessorFast", "size": {"height": 14, "width": 14}},
 }
 
 

@@ -25,13 +25,13 @@ from torch import nn
 from torch.nn import functional
 
 from models import FOLDER as MODELS
-from models import Tensors, randomize
+from models import Config, Tensors, randomize
 
 FOLDER = MODELS.parent / "vision"
 SIZES = {"vit": (56, 24), "dinov2": (45, 64), "dinov2-odd-gated": (10, 10), "internvit": (8, 33)}
-TOWER = {"hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 2, "num_attention_heads": 2}
+TOWER: Config = {"hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 2, "num_attention_heads": 2}
 TOWER |= {"image_size": 8, "patch_size": 2}
-SHAPES: dict[str, dict[str, Any]] = {
+SHAPES: dict[str, Config] = {
     "300m": {"attention_bias": True, "use_qk_norm": False, "norm_type": "layer_norm"},
     "6b": {"attention_bias": False, "use_qk_norm": True, "norm_type": "rms_norm"},
 }
@@ -125,15 +125,15 @@ def write_expected(folder: Path, tower: Any) -> None:
     save_file({"pixel_values": pixels, "last_hidden_state": hidden}, folder / "expected.safetensors")
 
 
-def write_checkpoint(folder: Path, config: dict[str, Any], tensors: Tensors) -> None:
+def write_checkpoint(folder: Path, config: Config, tensors: Tensors) -> None:
     folder.mkdir()
     (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")
     save_file(tensors, folder / "model.safetensors")
 
 
 def write_whole(name: str, shape: str, original_names: bool) -> None:
-    text = {"model_type": "qwen2", "vocab_size": 11, "hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
-    text |= {"num_attention_heads": 1, "num_key_value_heads": 1}
+    text: Config = {"model_type": "qwen2", "vocab_size": 11, "hidden_size": 8, "intermediate_size": 8}
+    text |= {"num_hidden_layers": 1, "num_attention_heads": 1, "num_key_value_heads": 1}
     config = transformers.InternVLConfig(
         vision_config=TOWER | SHAPES[shape], text_config=text, tie_word_embeddings=False
     )
