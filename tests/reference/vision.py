@@ -109,7 +109,7 @@ def images(count: int, height: int, width: int) -> torch.Tensor:
 
 
 def write_sizes() -> None:
-    tensors = {}
+    tensors: Tensors = {}
     for name, size in SIZES.items():
         architecture = transformers.AutoConfig.from_pretrained(MODELS / name).architectures[0]
         model = getattr(transformers, architecture).from_pretrained(MODELS / name, dtype=torch.float32)
