@@ -32,7 +32,8 @@ Tensors = dict[str, torch.Tensor]
 
 def attend(layer: Any, operands: list[torch.Tensor], blend: torch.Tensor, causal: bool) -> Tensors:
     """Runs a sequence at a time, and records the clusters that the layer finds."""
-    outputs, assignments = [], []
+    outputs: list[torch.Tensor] = []
+    assignments: list[torch.Tensor] = []
 
     def recording(*arguments: Any, **options: Any) -> Any:
         found = cluster(*arguments, **options)
