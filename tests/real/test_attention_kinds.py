@@ -1,6 +1,6 @@
 """How many predictions a real classifier keeps under clustered attention. `pytest -s` shows the figures.
 
-WEFT_REVIEWS may name a file with a review on each line, to take the place of the ones that are put together here.
+WEFT_REVIEWS may name a file with a review on each line, in place of the synthetic ones that are put together here.
 """
 
 import os
