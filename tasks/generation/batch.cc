@@ -10,6 +10,7 @@ Batch::Batch(const Ensemble& model, std::shared_ptr<Executor> executor, const Ba
       has_encoder_(model.has_encoder()),
       most_rows_(limits.rows),
       most_tokens_(limits.tokens),
+      patience_(limits.patience),
       programs_(model, executor_),
       cache_(*executor_) {
   const Context& context = executor_->context();
@@ -67,11 +68,20 @@ void Batch::sweep() {
   });
 }
 
+/// A pass over a few prompts costs each running row about one step. So those who wait are let in once they have lost as
+/// many steps between them.
+bool Batch::waits_for_company(int64_t running_rows) {
+  held_rows_ += std::ssize(waiting_);
+  if (!waiting_.empty() && held_rows_ < running_rows && held_steps_++ < patience_) return true;
+  held_steps_ = held_rows_ = 0;
+  return false;
+}
+
 void Batch::admit() {
   int64_t rows = 0, tokens = 0;
   for (const Running& running : running_) rows += running.request->beams();
   // A pass over prompts costs about as much for one as for many, so a busy batch lets room build up.
-  if (rows > most_rows_ - most_rows_ / 8) return;
+  if (rows > most_rows_ - most_rows_ / 8 || waits_for_company(rows)) return;
 
   const size_t before = running_.size();
   for (; !waiting_.empty() && !full_; waiting_.pop_front()) {

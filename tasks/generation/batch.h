@@ -57,6 +57,7 @@ class Batch {
   template <class Requests, class Work>
   void attempt(const Requests& requests, const Work& work);
   void sweep();
+  bool waits_for_company(int64_t running_rows);
   void admit();
   void start(std::span<Running> joining);
   void launch_step();
@@ -64,7 +65,7 @@ class Batch {
 
   std::shared_ptr<Executor> executor_;
   bool has_encoder_;
-  int most_rows_, most_tokens_;
+  int most_rows_, most_tokens_, patience_;
   std::vector<Flight> flights_;  // A ring. It outlasts the programs, which wait for the device as they go.
   Programs programs_;
   Cache cache_;
@@ -73,7 +74,8 @@ class Batch {
   std::deque<std::shared_ptr<Request>> waiting_;
   std::vector<Running> running_;
   std::atomic<bool> has_withdrawals_ = false;
-  bool full_ = false;  // The first that waits did not fit, and nothing has left since.
+  bool full_ = false;                       // The first that waits did not fit, and nothing has left since.
+  int64_t held_steps_ = 0, held_rows_ = 0;  // Since the last requests joined: steps, and the rows that missed them.
 
   int64_t queued_ = 0, read_ = 0;
   StepInputs inputs_;

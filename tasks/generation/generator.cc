@@ -10,8 +10,8 @@
 namespace weft {
 namespace {
 
-/// The CPU gains nothing from larger batches, nor from running ahead.
-constexpr BatchLimits cpu_limits{.rows = 128, .tokens = 2048, .steps_ahead = 0};
+/// The CPU gains nothing from larger batches, from running ahead, or from sharing a pass over prompts.
+constexpr BatchLimits cpu_limits{.rows = 128, .tokens = 2048, .steps_ahead = 0, .patience = 0};
 
 /// The checkpoint's defaults, with the special tokens that only its config or its tokenizer names.
 GenerationDefaults completed_defaults(const GeneratorParts& parts) {

@@ -20,6 +20,7 @@ struct BatchLimits {
   int rows = 512;       ///< Beams in one step.
   int tokens = 8192;    ///< Tokens in one pass over prompts, or over texts to score.
   int steps_ahead = 2;  ///< Steps that are queued before the results of an earlier one are read.
+  int patience = 16;    ///< The most steps that a request waits for others to share its pass over prompts.
 };
 
 struct GeneratorParts {

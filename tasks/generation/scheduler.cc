@@ -5,9 +5,16 @@
 
 namespace weft::generation {
 
+using Clock = std::chrono::steady_clock;
+
+/// Waking a thread takes the driver's time. So a call hears of its tokens less often, by this much for each sleeper.
+constexpr std::chrono::microseconds quiet_per_sleeper(150);
+
 /// The events of one call that it has not yet heard, under the scheduler's mutex.
 struct Inbox {
   std::vector<Event> events;
+  bool due = false;  ///< Whether it should hear them now.
+  Clock::time_point quiet_until;
   std::condition_variable wake;
 };
 
@@ -19,13 +26,18 @@ void Scheduler::drive(std::unique_lock<std::mutex>& lock) {
   const std::span<const Event> events = batch_.advance();
   lock.lock();
   driven_ = false;
+  const Clock::time_point now = Clock::now();
   for (const Event& event : events) {
-    event.request->inbox->events.push_back(event);
-    event.request->inbox->wake.notify_one();
+    Inbox& inbox = *event.request->inbox;
+    inbox.events.push_back(event);
+    if (event.token && now < inbox.quiet_until) continue;
+    inbox.due = true;
+    inbox.quiet_until = now + quiet_per_sleeper * sleepers_.size();
+    inbox.wake.notify_one();
   }
 }
 
-/// A sleeper that has events is about to wake, and hands over in its turn.
+/// A sleeper whose events are due is about to wake, and hands over in its turn.
 void Scheduler::hand_over() {
   if (!driven_ && !sleepers_.empty()) sleepers_.front()->wake.notify_one();
 }
@@ -45,11 +57,12 @@ void Scheduler::run(std::span<const std::shared_ptr<Request>> requests, const st
   arrived_.insert(arrived_.end(), requests.begin(), requests.end());
   for (size_t open = requests.size(); open > 0; lock.lock()) {
     const auto entry = sleepers_.insert(sleepers_.end(), &inbox);
-    const auto pause = std::chrono::steady_clock::now() + interrupt_period;
-    inbox.wake.wait_until(lock, pause, [&] { return !driven_ || !inbox.events.empty(); });
+    const auto pause = Clock::now() + interrupt_period;
+    inbox.wake.wait_until(lock, pause, [&] { return !driven_ || inbox.due; });
     sleepers_.erase(entry);
-    while (!driven_ && inbox.events.empty() && std::chrono::steady_clock::now() < pause) drive(lock);
+    while (!driven_ && !inbox.due && Clock::now() < pause) drive(lock);
     events.swap(inbox.events);
+    inbox.due = false;
     hand_over();
     lock.unlock();
 
