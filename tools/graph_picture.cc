@@ -81,13 +81,14 @@ class GraphPicture {
     text_ += "  }\n";
   }
 
-  /// A kernel that reads a matrix of weights is tinted, and gives its shape.
+  /// A kernel that reads a matrix of weights is tinted, and gives its size.
   void add_kernel(int number, std::string_view scope) {
     const Step& step = plan_.steps[number];
     std::string label = scope.empty() ? step.op : fmt::format("{}\n{}", scope, step.op);
     const auto weights = std::ranges::find_if(
         step.inputs, [](const Operand& input) { return input.role == Role::parameter && input.shape.rank() > 1; });
-    if (weights != step.inputs.end()) label += "\nweights " + type_of(*weights);
+    if (weights != step.inputs.end())
+      label += fmt::format("\n{} of weights", in_units(weights->shape.elements() * size_of(weights->dtype)));
     text_ += fmt::format("  k{} [label={}{}]\n", number, in_quotes(label),
                          weights == step.inputs.end() ? "" : " fillcolor=\"#d6e6f8\"");
   }
