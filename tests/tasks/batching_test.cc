@@ -67,6 +67,23 @@ TEST_P(Batching, BadInputFailsAlone) {
   EXPECT_THAT([&] { model.embed(inputs); }, fails_with("input 0", "id 9999"));
 }
 
+TEST_P(Batching, CancellingDropsTheInputsThatWait) {
+  const Model model = load("bert", {.batch_tokens = 3});
+  const std::vector<float> alone = model.embed_each({"hi"})[0].values;
+  std::stop_source stop;
+  std::vector<Embedding> results;
+  std::unique_lock device(model.context());  // So that at most the first batch gets under way.
+  std::jthread caller(
+      [&] { results = model.embed_each(std::vector<std::string>(9, "hi"), {.cancel = stop.get_token()}); });
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  stop.request_stop();
+  device.unlock();
+  caller.join();
+  ASSERT_EQ(results.size(), 9);
+  for (const Embedding& result : std::span(results).subspan(1)) EXPECT_THAT(result.error, HasSubstr("cancelled"));
+  EXPECT_EQ(model.embed_each({"hi"})[0].values, alone);
+}
+
 TEST_P(Batching, ResultThatIsNotFiniteFailsAlone) {
   const Scratch scratch;
   std::filesystem::copy(tiny("bert"), scratch.path());
