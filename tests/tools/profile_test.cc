@@ -28,12 +28,13 @@ WEFT_ON_EACH_DEVICE(Profiling);
 
 TEST_P(Profiling, CountsAProductsFlopsAndBytes) {
   Graph graph;
-  graph.output("y", linear(graph.input("x", f32, {3, 8}), graph.constant(Tensor::from(std::vector(40, 1.f), {5, 8}))));
+  graph.output("y",
+               linear(graph.input("x", f32, {3, 8}), graph.constant(Tensor::from(std::vector(512, 1.f), {64, 8}))));
   Program program = compile(graph, Context(device()), {}, {.profile = profile});
   for (int run = 0; run < 3; ++run)
     EXPECT_EQ(program.run({{"x", Tensor::from(std::vector(24, 2.f), {3, 8})}})["y"].values<float>()[14], 16);
-  EXPECT_EQ(total("matmul").flops, 3 * (2 * 3 * 8 * 5));
-  EXPECT_EQ(total("matmul").bytes, 3 * sizeof(float) * (3 * 8 + 5 * 8 + 3 * 5));
+  EXPECT_EQ(total("matmul").flops, 3 * (2 * 3 * 8 * 64));
+  EXPECT_EQ(total("matmul").bytes, 3 * sizeof(float) * (3 * 8 + 64 * 8 + 3 * 64));
   for (const Profile::Run& run : profile->runs()) EXPECT_GT(run.seconds, 0);
 }
 
