@@ -36,12 +36,11 @@ class JsonLine {
 
  private:
   void write_string(std::string_view text);
+  void write(std::nullptr_t) { members_ += "null"; }
 
   template <class T>
   void write(const T& value) {
-    if constexpr (std::is_null_pointer_v<T>) {
-      members_ += "null";
-    } else if constexpr (std::is_convertible_v<T, std::string_view>) {
+    if constexpr (std::is_convertible_v<T, std::string_view>) {
       write_string(value);
     } else if constexpr (std::is_same_v<T, JsonLine>) {
       members_ += value.text();
@@ -55,7 +54,7 @@ class JsonLine {
     } else if (std::isfinite(value)) {
       fmt::format_to(std::back_inserter(members_), FMT_COMPILE("{}"), value);
     } else {
-      members_ += "null";
+      write(nullptr);
     }
   }
 

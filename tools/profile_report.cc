@@ -20,7 +20,9 @@ constexpr double seconds_per_probe = 0.05;
 Cost best_rates(ModelOptions options, int64_t rows, int64_t depth, int64_t width) {
   options.profile = std::make_shared<Profile>();
   TimedGraph graph(options);
-  graph.time(linear(graph.input("x", {rows, depth}), graph.weight({width, depth}, 0.02f)), seconds_per_probe);
+  const Variable result = linear(graph.input("x", {rows, depth}), graph.weight({width, depth}, 0.02f));
+  // A small product follows, since the last one of a graph is never quantized.
+  graph.time(linear(result, graph.weight({16, width}, 0.02f)), seconds_per_probe);
   const std::vector<Profile::Site> sites = options.profile->sites();
   const auto product = std::ranges::max_element(sites, {}, [](const Profile::Site& site) { return site.cost.flops; });
   double seconds = product->seconds;

@@ -22,14 +22,14 @@ class SocketStream : public httplib::Stream {
   /// Ends the output, and briefly drops input: closing with input unread could destroy the response on its way.
   void finish();
 
-  ssize_t read(char* data, size_t size) override;
-  ssize_t write(const char* data, size_t size) override;
-  bool is_readable() const override { return !unread_.empty(); }
-  socket_t socket() const override { return socket_; }
-  void get_remote_ip_and_port(std::string&, int&) const override {}
-  void get_local_ip_and_port(std::string&, int&) const override {}
-  // Each version of httplib has only some of these.
+  // httplib's interface. Each version has only some of these, so none is marked as an override.
   // NOLINTBEGIN(modernize-use-override)
+  ssize_t read(char* data, size_t size);
+  ssize_t write(const char* data, size_t size);
+  bool is_readable() const { return !unread_.empty(); }
+  socket_t socket() const { return socket_; }
+  void get_remote_ip_and_port(std::string&, int&) const {}
+  void get_local_ip_and_port(std::string&, int&) const {}
   bool is_writable() const { return !broken_; }
   bool wait_writable() const { return !broken_; }
   bool wait_readable() const { return await_input(); }
