@@ -20,4 +20,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     target_link_libraries(weft_${build} PRIVATE weft_options weft_dependencies)
     target_link_libraries(weft PRIVATE weft_${build})
   endforeach()
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
+  # Highway marks its NEON functions as needing this, though none that Weft calls has such an instruction.
+  set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS -march=armv8-a+crypto)
 endif()

@@ -1,6 +1,7 @@
 // Joins the rewrites to the executor.
 #include "weft/ops/compile.h"
 
+#include "weft/ops/cpu/stored_weights.h"
 #include "weft/ops/quantize/quantize.h"
 #include "weft/ops/rewrites.h"
 
@@ -12,6 +13,7 @@ Program compile(const Graph& graph, std::shared_ptr<Executor> executor) {
   const Context& context = executor->context();
   require_support(context, options.quantize);
   const bool packs = !context.device().is_cuda() && !context.options().general_kernels;
+  if (packs && options.rewrites && executor->weights().is_final()) expose_stored_weights(fused, executor->weights());
   // Which products are quantized depends on what has been fused, so it never goes without that.
   if (options.rewrites || options.quantize != Quantization::none) fuse(fused, options.quantize, packs);
   return {fused, std::move(executor)};

@@ -71,6 +71,7 @@ LoadedModel::LoadedModel(const std::string& name, const ModelOptions& options,
     const Weights own = members_.back().network->weights(scope);
     for (const auto& [path, values] : own.values()) weights.add(path, values);
   }
+  weights.set_final(!context_.device().is_cuda());
   facts_ = network().facts();
   if (!options.dtype && dtype_ == f16 && std::ranges::any_of(members_, needs_wide_range))
     dtype_ = context_.gpu().capability >= 80 ? bf16 : f32;
@@ -80,13 +81,25 @@ LoadedModel::LoadedModel(const std::string& name, const ModelOptions& options,
   context_.log(LogLevel::debug, fmt::format("{} runs on {} in {}", name, context_.device(), dtype_));
 }
 
-void LoadedModel::adapt(const Network& adapted) {
-  const std::lock_guard no_requests(weights_mutex);
-  const std::lock_guard lock(context_);
+void LoadedModel::drop_programs() {
   batchers_.clear();
   image_batchers_.clear();
   generator_.reset();
   layerwise_.reset();
+}
+
+void LoadedModel::expect_training() {
+  if (!executor_->weights().is_final()) return;
+  const std::lock_guard no_requests(weights_mutex);
+  const std::lock_guard lock(context_);
+  drop_programs();
+  executor_->weights().set_final(false);
+}
+
+void LoadedModel::adapt(const Network& adapted) {
+  const std::lock_guard no_requests(weights_mutex);
+  const std::lock_guard lock(context_);
+  drop_programs();
   Weights& weights = executor_->weights();
   for (const Weights all = adapted.weights(); const auto& [path, values] : all.values())
     if (!weights.values().contains(path)) weights.add(path, values);

@@ -4,7 +4,7 @@
 #include "weft/ops/cpu/arrays.h"
 #include "weft/ops/cpu/widen.h"
 #include "weft/ops/indexing/op.h"
-#include "weft/runtime/require.h"
+#include "weft/ops/indexing/range.h"
 
 namespace weft {
 namespace {
@@ -12,8 +12,7 @@ namespace {
 void move_rows(const RowMove& move) {
   for (int64_t i = 0; i < move.count; ++i) {
     const int32_t index = move.indices[i];
-    require(0 <= index && index < move.table_rows, "{}: index {} is outside a table of {} rows",
-            move.gathers ? "gather" : "scatter", index, move.table_rows);
+    require_row(move.gathers ? "gather" : "scatter", index, move.table_rows);
     std::byte *indexed = move.table + index * move.table_stride, *listed = move.list + i * move.list_stride;
     std::memcpy(move.gathers ? listed : indexed, move.gathers ? indexed : listed, move.row_bytes);
   }
@@ -32,7 +31,7 @@ Kernel GatherGradient::bind_cpu(const Operands& bound) const {
     const int64_t width = table.width(), rows = table.rows();
     if (!adds) operands.context.fill(table.data, std::byte{0}, table.bytes());
     for (int64_t row = 0; const int32_t index : operands.inputs[indices].span<int32_t>()) {
-      require(0 <= index && index < rows, "gather: index {} is outside a table of {} rows", index, rows);
+      require_row("gather", index, rows);
       if (index != padding) cpu::array(sums[index], width) += cpu::array(terms[row], width);
       ++row;
     }

@@ -198,9 +198,9 @@ Kernel Matmul::bind_cpu(const Operands& bound) const {
 
 Kernel PackWeight::bind(const Operands&) const {
   return {[this](const Operands& operands) {
-    const TensorView &weight = operands.inputs[0], &packed = operands.outputs[0];
-    const int64_t features = weight.shape[transposed], depth = weight.shape[!transposed];
-    const Strided right = transposed ? strided(weight) : strided(weight).transposed();
+    const TensorView& packed = operands.outputs[0];
+    const Strided weight = source ? strided(source->values) : strided(operands.inputs[0]);
+    const Strided right = transposed ? weight : weight.transposed();
     operands.context.pool().for_ranges(features, strip_width, [&](int64_t begin, int64_t end) {
       void* strip = static_cast<std::byte*>(packed.data) + begin / strip_width * packed.shape[1];
       dispatched<ProductKernels>().pack(right.from(0, begin), depth, end - begin, stored, strip);

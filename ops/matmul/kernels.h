@@ -16,7 +16,7 @@ inline constexpr int64_t strip_width = 64;
 /// The most rows that a kernel takes in one pass over a strip.
 inline constexpr int64_t tile_height = 6;
 
-/// A matrix in any float type.
+/// A matrix in any float type. `copy` and `pack` read it at any address.
 struct Strided {
   const void* data;
   int64_t row_step, column_step = 1;

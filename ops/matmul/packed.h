@@ -2,21 +2,25 @@
 #pragma once
 
 #include "weft/graph/quantization.h"
+#include "weft/ops/cpu/stored_weights.h"
 #include "weft/ops/matmul/op.h"
 
 namespace weft {
 
 /// Gives a row of bytes for each strip of a weight. `stored` is a float type, or i8 for codes.
 struct PackWeight : Op {
-  PackWeight(DType stored, bool transposed) : stored(stored), transposed(transposed) {}
+  PackWeight(int64_t features, int64_t depth, bool transposed, DType stored)
+      : features(features), depth(depth), transposed(transposed), stored(stored) {}
 
-  std::string name() const override;
-  std::string recipe() const override { return name(); }
+  std::string name() const override { return "strips"; }
+  std::string recipe() const override;
   std::vector<Type> infer(std::span<const Variable> inputs) const override;
   Kernel bind(const Operands& operands) const override;
 
+  int64_t features, depth;
+  bool transposed;  ///< The weight is [depth, features].
   DType stored;
-  bool transposed;  ///< Its input is [in, out].
+  std::optional<StoredMatrix> source;  ///< If it is there, it is read in place of the input.
 };
 
 /// A Matmul by such a weight. With codes, it codes `x` as well, and multiplies integers.

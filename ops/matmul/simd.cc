@@ -311,7 +311,7 @@ void transpose(const T* from, int64_t from_stride, int64_t rows, int64_t columns
   for (int64_t column = rows == even_rows ? even_columns : 0; column < columns; ++column)
     for (int64_t row = column < even_columns ? even_rows : 0; row < rows; ++row) {
       if constexpr (std::is_same_v<T, float>)
-        to[row * stride + column] = from[column * from_stride + row];
+        std::memcpy(to + row * stride + column, from + column * from_stride + row, sizeof(float));
       else
         to[row * stride + column] = hn::GetLane(Rest{row, 1}.load(from + column * from_stride).raw);
     }
@@ -323,6 +323,10 @@ void copy(const Strided& from, int64_t rows, int64_t columns, float* to, int64_t
     if (from.column_step != 1) return transpose(data, from.column_step, rows, columns, to, stride);
     for (int64_t row = 0; row < rows; ++row) {
       const T* source = data + row * from.row_step;
+      // The hardware does not see short rows coming that lie pages apart.
+      constexpr int64_t rows_ahead = 8;
+      for (int64_t column = 0; row + rows_ahead < rows && column < columns; column += cache_line / sizeof(T))
+        __builtin_prefetch(source + rows_ahead * from.row_step + column);
       for_vectors(columns, [source, target = to + row * stride](auto at) { at.store(at.load(source), target); });
     }
   });

@@ -144,6 +144,7 @@ Trainee::Trainee(const Model& handle, const TrainOptions& options)
   learner_options = choose_learning(candidates_of(network), network.weights(), options, true);
 
   // The model changes only now that the options have been accepted.
+  model->expect_training();
   if (network.adapters() != model->network().adapters()) model->adapt(network);
   if (network.adapters().layers.empty()) model->base_was_trained = true;
 }

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "tests/ops/matrices.h"
+#include "tests/support/errors.h"
 #include "weft/runtime/instruction_set.h"
 
 namespace weft::testing {
@@ -14,6 +15,14 @@ Tensor random_values(const Shape& shape, int seed) {
   Tensor values(f32, shape);
   for (float& value : values.span<float>()) value = std::normal_distribution<float>()(generator);
   return values;
+}
+
+/// As a checkpoint's header may leave it.
+Tensor at_odd_address(const Tensor& values, DType dtype) {
+  const auto bytes = std::make_shared<std::vector<std::byte>>(1 + values.elements() * size_of(dtype));
+  Tensor moved({bytes->data() + 1, dtype, values.shape}, bytes);
+  convert(values, moved);
+  return moved;
 }
 
 TEST(CpuKernels, StayWithinTheNamedInstructionSet) {
@@ -64,6 +73,28 @@ TEST(CpuKernels, GiveARowTheSameBitsInAnyBatchOnAnyNumberOfThreads) {
     const std::vector<float> alone = run(1, rows - 1);
     EXPECT_EQ(run(2, rows - 4), alone);
     EXPECT_EQ(run(7, 0), alone);
+  }
+}
+
+TEST(CpuKernels, FinalWeightsKeepTheirTypeAndGiveTheSameBits) {
+  constexpr int64_t width = 64;
+  Graph graph;
+  const auto matrix = [&](std::string_view name) { return graph.parameter(name, f32, {width, width}); };
+  const Variable x = gather(matrix("table"), graph.input("ids", i32, {3}));
+  graph.output("y", matmul(linear(x, matrix("first")) * linear(x, matrix("second")), matrix("last")));
+  const Tensor ids = Tensor::from(std::vector<int32_t>{5, 63, 0});
+  for (const DType stored : {f32, f16, bf16}) {
+    Weights weights;
+    for (int seed = 0; const char* name : {"table", "first", "second", "last"})
+      weights.add(name, at_odd_address(random_values({width, width}, ++seed), stored));
+    Program wide = compile(graph, Context("cpu"), weights);
+    weights.set_final(true);
+    Program narrow = compile(graph, Context("cpu"), weights);
+    EXPECT_EQ(narrow.run({{"ids", ids}}).at("y").values<float>(), wide.run({{"ids", ids}}).at("y").values<float>());
+    EXPECT_EQ(narrow.executor().memory().weights, 3 * width * width * size_of(stored));
+    const Tensor outside = Tensor::from(std::vector<int32_t>{5, 64, 0});
+    EXPECT_THAT([&] { narrow.run({{"ids", outside}}); }, fails_with("index 64 is outside"));
+    EXPECT_THAT([&] { weights.replace({}); }, fails_with("final"));
   }
 }
 
