@@ -206,6 +206,17 @@ TEST_P(Training, DropoutFollowsTheSeedAndThePassButStaysOutOfEvaluation) {
   EXPECT_NE(losses(1)[0], losses(2)[0]);
 }
 
+TEST_P(Training, AStepLeavesNoGradientsBehind) {
+  const ReferenceRun reference("bert-sequence");
+  Trainer trainer(open(checkpoint("bert-sequence")), {.learning_rate = 0, .dropout = 0});
+  trainer.step(reference.batch(1));
+  expect_close(gradients_of(trainer, reference.batch(0)), open(reference.folder + "/gradients").parameters(), 1e-4f);
+  trainer.update();
+  trainer.step(reference.batch(1));
+  for (const auto& [name, values] : trainer.gradients())
+    EXPECT_THAT(values.values<float>(), ::testing::Each(0)) << name;
+}
+
 TEST_P(Training, BackwardStartsFromACallersGradient) {
   const ReferenceRun reference("bert-sequence");
   Batch batch = reference.batch(0);
