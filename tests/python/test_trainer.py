@@ -46,6 +46,16 @@ def test_a_loss_of_pytorchs_trains_the_model(load):
     assert all(np.abs(gradient).max() < 1e-5 for gradient in trainer.gradients().values())
 
 
+def test_a_trained_models_weights_reach_pytorch_where_they_are(load):
+    model = load("classifier")
+    trainer = weft.Trainer(model, learning_rate=0.1)
+    trainer.step(weft.Batch(ids=[2, 9, 3], lengths=[3], labels=[1]))
+    copies = trainer.parameters()
+    views = {name: torch.from_dlpack(view) for name, view in model.parameters().items()}
+    del model, trainer
+    assert all(views[name].cpu().equal(torch.from_numpy(copy)) for name, copy in copies.items())
+
+
 def test_a_new_head_learns_resumes_and_saves(device, tmp_path):
     def start():
         model = weft.starting_model(DATA / "tasks/bert", "classification", ["cat", "mat"], device=device, dtype="f32")
