@@ -35,9 +35,8 @@ class Result {
   /// A member as a NumPy array that keeps the object alive.
   Result& array(const char* name, std::vector<float> T::*member) {
     return field(name, [member](const T& self) {
-      const nb::ndarray<nb::numpy, const float, nb::ndim<1>> view((self.*member).data(), {(self.*member).size()},
-                                                                  nb::find(self));
-      return view;
+      return nb::ndarray<nb::numpy, const float, nb::ndim<1>>((self.*member).data(), {(self.*member).size()},
+                                                              nb::find(self));
     });
   }
 
