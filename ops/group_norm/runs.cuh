@@ -39,11 +39,13 @@ struct Runs {
       : layout(layout), per_plane(layout.pixels / pack_size), per_group(layout.size() / pack_size) {
     if (layout.size() > INT32_MAX / 2) throw Error("group_norm: a group on the GPU may have at most 2^30 elements");
     // Enough blocks to fill the GPU, each with a share that it finds in L1 when it reads that again.
-    constexpr int64_t least_run_elements = 1024, cached_packs = 4096, most_blocks = 64;
+    constexpr int64_t least_run_elements = 1024, cached_packs = 4096, most_blocks = 32;
     const int64_t processors = context.gpu().processors;
     const int64_t wanted = std::max(processors / layout.count, ceil_div(per_group, cached_packs));
     const bool suits_cluster = layout.count * most_cluster_blocks >= processors && wanted <= 2 * most_cluster_blocks;
-    const int64_t allowed = suits_cluster ? most_cluster_blocks : most_blocks;
+    // Every warp merges all runs of its group, so more blocks than fill the GPU a few times would only cost.
+    const int64_t allowed =
+        suits_cluster ? most_cluster_blocks : std::clamp<int64_t>(4 * processors / layout.count, 1, most_blocks);
     warps = std::min<int64_t>(most_group_warps, ceil_div(layout.size(), least_run_elements));
     blocks = std::min({wanted, allowed, ceil_div(layout.size(), warps * least_run_elements)});
     per_run = round_up(ceil_div(per_group, count()), warp_size);
