@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
-project(weft VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "A small C++ and CUDA runtime that runs and trains Transformer models")
+project(weft VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "A small C++ and CUDA runtime that runs and trains Transformer models")
 
 option(WEFT_CUDA "Build the CUDA back end when nvcc is found" ON)
 option(WEFT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
