@@ -36,12 +36,4 @@ inline constexpr float least_exponent = -60;
 /// For sums down the columns: a few cache lines.
 inline constexpr int64_t columns_per_task = 64;
 
-/// Calls `visitor(T{})` with the host's type for a float `dtype`.
-template <class Visitor>
-decltype(auto) visit_float(DType dtype, const Visitor& visitor) {
-  if (dtype == f16) return visitor(Eigen::half{});
-  if (dtype == bf16) return visitor(Eigen::bfloat16{});
-  return visitor(float{});
-}
-
 }  // namespace weft::cpu

@@ -129,8 +129,9 @@ void drop_along_column(Mask mask, uint32_t row, uint32_t step, uint32_t column, 
 }
 
 /// For rows that lie anywhere: asked for all at once, they come at the speed of memory and not at its latency.
+/// Unless it is inlined early, GCC takes it for a function that does nothing.
 template <class T>
-void prefetch(const void* const* rows, int count, int64_t width) {
+[[gnu::always_inline]] inline void prefetch(const void* const* rows, int count, int64_t width) {
   constexpr int64_t per_cache_line = 64 / sizeof(T);
   for (int i = 0; i < count; ++i)
     for (int64_t first = 0; first < width; first += per_cache_line)

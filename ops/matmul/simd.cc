@@ -13,6 +13,7 @@ namespace {
 using namespace simd;
 
 constexpr int64_t cache_line = 64;
+constexpr int into_l2 = 2;  // The locality of a prefetch.
 constexpr int strip_vectors = strip_width / lanes;
 
 /// Spreads the fetching of some memory evenly over the steps of a block, so that it hides behind the arithmetic.
@@ -31,7 +32,6 @@ class Prefetcher {
 
  private:
   void fetch(int line) const {
-    constexpr int into_l2 = 2;
     __builtin_prefetch(reinterpret_cast<void*>(next_ + line * cache_line), 0, into_l2);  // NOLINT(*-no-int-to-ptr)
   }
 
@@ -161,6 +161,17 @@ struct CodedProduct {
   }
 };
 
+/// Asks for what the end of a tile reads and writes.
+[[gnu::always_inline]] inline void prefetch_tile(const ProductBlock& block, int64_t row, int64_t height, int64_t column,
+                                                 int64_t width) {
+  const bool adds_other = block.addend && block.addend != block.out;
+  for (int64_t i = row; i < row + height; ++i)
+    for (int64_t j = column; j < std::min(column + width, block.columns); j += cache_line / sizeof(float)) {
+      __builtin_prefetch(block.out + i * block.out_stride + j, 1, into_l2);
+      if (adds_other) __builtin_prefetch(block.addend + i * block.addend_stride + j, 0, into_l2);
+    }
+}
+
 /// The end of a tile that juts out of its block.
 [[gnu::noinline]] void finish_row(const ProductBlock& block, const float* sums, int64_t row, int64_t column) {
   for_vectors(block.columns - column, [&](auto at) {
@@ -176,6 +187,7 @@ template <int Height, int Width, class Product>
                                                    int64_t column, Prefetcher& prefetcher) {
   const Product product = given;
   Prefetcher ahead = prefetcher;
+  prefetch_tile(block, row, Height, column, Width * lanes);
   Floats sums[Height][Width];
   WEFT_EACH (i, Height)
     WEFT_EACH (j, Width) sums[i][j] = 0;

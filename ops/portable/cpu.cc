@@ -5,13 +5,6 @@
 #include "weft/ops/matmul/kernels.h"
 
 namespace weft {
-namespace {
-
-void multiply_by(float factor, float* values, int count) {
-  dispatched<cpu::RowKernels>().apply({.factor = factor}, values, nullptr, values, count);
-}
-
-}  // namespace
 
 void cpu::compute(const Product& product) {
   constexpr int side = 256;  // Of the parts, which stay in the cache.
@@ -26,14 +19,15 @@ void cpu::compute(const Product& product) {
     for (int column = 0; column < out.columns; column += side)
       for (int depth = 0; depth < left.columns; depth += side)
         add_product(part(left, row, depth), part(right, depth, column), size_from(row, out.rows),
-                    size_from(column, out.columns), size_from(depth, left.columns), &out(row, column), out.stride);
-  for (int row = 0; factor != 1 && row < out.rows; ++row) multiply_by(factor, &out(row, 0), out.columns);
+                    size_from(column, out.columns), size_from(depth, left.columns), &out(row, column), out.stride,
+                    factor);
 }
 
 void team::on_cpu::softmax(float* scores, int count) {
   if (count == 0) return;
   const auto& kernels = dispatched<cpu::RowKernels>();
-  multiply_by(1 / kernels.exponentiate(scores, kernels.largest(scores, count), scores, count), scores, count);
+  const float mass = kernels.exponentiate(scores, kernels.largest(scores, count), scores, count);
+  kernels.apply({.factor = 1 / mass}, scores, nullptr, scores, count);
 }
 
 void team::on_cpu::dots(const float* vector, int width, const void* const* rows, int count, float* products) {

@@ -43,7 +43,7 @@ void take_place(TrainingJob& job, JobObserver& observer) {
   options.device = local_device(options.device, place);
   if (place.local_size > 1 && options.threads == 0)
     options.threads =
-        std::clamp(static_cast<int>(std::thread::hardware_concurrency()) / place.local_size, 1, ThreadPool().size());
+        std::clamp(static_cast<int>(std::thread::hardware_concurrency()) / place.local_size, 1, usable_cpus());
   if (place.rank > 0) {
     options.log = {};
     options.progress = {};
