@@ -1,8 +1,7 @@
 // An engine is a safetensors file whose metadata holds a graph, and a checksum of everything.
 #include "weft/models/engine.h"
 
-#include <zlib.h>
-
+#include "weft/formats/checksum.h"
 #include "weft/formats/json.h"
 #include "weft/models/graph_json.h"
 #include "weft/runtime/thread_pool.h"
@@ -12,8 +11,6 @@ namespace {
 
 constexpr const char *format_name = "weft-engine", *format_version = "1";
 
-uint32_t crc_of(const void* data, size_t bytes) { return crc32_z(0, static_cast<const Bytef*>(data), bytes); }
-
 /// Of the graph's text, followed by a line for each tensor.
 std::string checksum(std::string text, const Tensors& tensors) {
   std::vector<const Tensors::value_type*> entries;
@@ -21,10 +18,10 @@ std::string checksum(std::string text, const Tensors& tensors) {
   std::vector<std::string> lines(entries.size());
   ThreadPool().for_each(std::ssize(entries), [&](int64_t i) {
     const auto& [name, tensor] = *entries[i];
-    lines[i] = fmt::format("\n{} {} {:08x}", name, tensor.dtype, crc_of(tensor.data, tensor.bytes()));
+    lines[i] = fmt::format("\n{} {} {:08x}", name, tensor.dtype, checksum_of(tensor));
   });
   for (const std::string& line : lines) text += line;
-  return fmt::format("{:08x}", crc_of(text.data(), text.size()));
+  return fmt::format("{:08x}", checksum_of(std::as_bytes(std::span(text))));
 }
 
 std::string text_of(const Json& description) try { return description.dump(); } catch (const Json::exception&) {

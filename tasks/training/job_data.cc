@@ -1,8 +1,7 @@
 // Only an index stays in memory: each example is read and collated anew when its batch is due.
 #include "weft/tasks/training/job_data.h"
 
-#include <zlib.h>
-
+#include "weft/formats/checksum.h"
 #include "weft/runtime/require.h"
 #include "weft/runtime/split_mix.h"
 
@@ -25,8 +24,7 @@ uint32_t checksum_of(const Batch& batch) {
   for (const auto* values : {&batch.ids, &batch.lengths, &batch.type_ids, &batch.target_ids, &batch.labels})
     sum = weft::checksum_of(std::as_bytes(std::span(*values)), sum);
   sum = weft::checksum_of(std::as_bytes(std::span(batch.features)), sum);
-  if (batch.pixels.data)
-    sum = weft::checksum_of({static_cast<const std::byte*>(batch.pixels.data), batch.pixels.bytes()}, sum);
+  if (batch.pixels.data) sum = weft::checksum_of(batch.pixels, sum);
   return weft::checksum_of(std::as_bytes(std::span(batch.scores)), sum);
 }
 
@@ -42,11 +40,6 @@ std::string unknown_id(const Batch& batch, const Facts& facts) {
 }
 
 }  // namespace
-
-uint32_t checksum_of(std::span<const std::byte> bytes, uint32_t before) {
-  // Given a null pointer, zlib starts over.
-  return bytes.empty() ? before : crc32_z(before, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-}
 
 DataSet::DataSet(const std::string& name, std::shared_ptr<const Examples> examples, const Model& model,
                  const CollatorOptions& collating, const TrainingJob& job, ThreadPool& pool,

@@ -63,7 +63,4 @@ class Prefetcher {
   std::deque<std::future<PreparedStep>> ahead_;
 };
 
-/// Continues a CRC-32.
-uint32_t checksum_of(std::span<const std::byte> bytes, uint32_t before = 0);
-
 }  // namespace weft

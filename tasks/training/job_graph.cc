@@ -3,13 +3,13 @@
 
 #include <algorithm>
 
+#include "weft/formats/checksum.h"
 #include "weft/formats/graph_files.h"
 #include "weft/formats/npy.h"
 #include "weft/memory/pin.h"
 #include "weft/runtime/require.h"
 #include "weft/tasks/loaded_model.h"
 #include "weft/tasks/nodes/feeder.h"
-#include "weft/tasks/training/job_data.h"
 #include "weft/tasks/training/trainee.h"
 
 namespace weft {
@@ -28,10 +28,6 @@ const fs::path& features_path(const TrainingJob& job) { return job.features.empt
 Tensor read_features(const TrainingJob& job, const JobObserver& observer) {
   observer.on_activity(fmt::format("reading {}", job.graph));
   return read_node_features(features_path(job));
-}
-
-std::span<const std::byte> bytes_of(const Tensor& tensor) {
-  return {static_cast<const std::byte*>(tensor.data), tensor.bytes()};
 }
 
 /// The nodes of a mask or a list, with their labels from an array.
@@ -103,9 +99,9 @@ JobGraph::JobGraph(const TrainingJob& job, const JobObserver& observer)
     require(classes() > 1 && classes() <= max_classes, "{}: the labels must number 2 to {} classes from 0, not {}",
             path, max_classes, classes());
   }
-  const uint32_t of_edges = checksum_of(bytes_of(graph_.sources()), checksum_of(std::as_bytes(graph_.offsets())));
+  const uint32_t of_edges = checksum_of(graph_.sources(), checksum_of(std::as_bytes(graph_.offsets())));
   recipe_ = {{"graph", fmt::format("{} edges, {:08x}", graph_.edges(), of_edges)},
-             {"features", fmt::format("{}, {:08x}", features_.shape, checksum_of(bytes_of(features_)))},
+             {"features", fmt::format("{}, {:08x}", features_.shape, checksum_of(features_))},
              {"fanouts", fmt::to_string(fmt::join(job.fanouts, ", "))}};
 }
 

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <set>
 
+#include "weft/formats/checksum.h"
 #include "weft/formats/mapped_file.h"
 #include "weft/formats/npy.h"
 #include "weft/formats/token_stream.h"
