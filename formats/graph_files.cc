@@ -18,6 +18,7 @@ using Names = std::vector<std::string>;
 const Names source_names = {"source", "src", "from", "row", "source_id", "src_id", "fromnodeid"};
 const Names target_names = {"target", "dst", "to", "col", "target_id", "dst_id", "tonodeid", "dest", "destination"};
 const Names id_names = {"node", "node_id", "node id", "id", "index", "", "unnamed: 0"};
+const Names label_names = {"label", "labels", "node_label", "class", "target"};  // Not `y`, which may be a coordinate.
 
 constexpr int64_t max_dense_elements = int64_t{1} << 33;  // Of a sparse matrix, whose file says nothing of the cost.
 
@@ -140,9 +141,11 @@ Tensor features_in_table(const fs::path& path) {
   NumberTable table(path);
   const std::optional<size_t> id_column = column_among(table, id_names);
   std::vector<size_t> columns;
+  const auto is_feature = [](const std::string& name) {
+    return !std::ranges::count(id_names, name) && !std::ranges::count(label_names, name);
+  };
   for (size_t i = 0; i < table.width(); ++i)
-    if (table.header().empty() || (!std::ranges::count(id_names, table.header()[i]) && table.header()[i] != "label"))
-      columns.push_back(i);
+    if (table.header().empty() || is_feature(table.header()[i])) columns.push_back(i);
 
   std::vector<float> values;
   std::vector<int32_t> ids;

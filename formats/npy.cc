@@ -6,6 +6,7 @@
 
 #include "weft/formats/ascii.h"
 #include "weft/formats/byte_reader.h"
+#include "weft/formats/checksum.h"
 
 namespace weft {
 namespace {
@@ -113,7 +114,10 @@ std::vector<std::string> ArrayFile::names() const {
 Tensor ArrayFile::content(const std::string& name) const {
   require(contains(name), "has no array '{}'", name);
   const ZipEntry& entry = entries_.at(name);
-  const auto bytes_at = [](std::string_view bytes, std::shared_ptr<const void> owner) {
+  const auto bytes_at = [&](std::string_view bytes, std::shared_ptr<const void> owner) {
+    require(file_->bytes().starts_with(npy_magic) ||
+                checksum_in_parallel(std::as_bytes(std::span(bytes))) == entry.checksum,
+            "the archive is damaged: an array does not match its checksum");
     return Tensor({const_cast<char*>(bytes.data()), DType::u8, {std::ssize(bytes)}}, std::move(owner));
   };
   if (!entry.deflated) return bytes_at(entry.stored, file_);

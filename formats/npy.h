@@ -47,7 +47,7 @@ class ArrayFile {
   std::string word(const std::string& name) const;
 
  private:
-  /// The bytes of one .npy.
+  /// The bytes of one .npy, which in an archive must match their checksum.
   Tensor content(const std::string& name) const;
 
   std::shared_ptr<const MappedFile> file_;

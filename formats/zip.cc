@@ -58,7 +58,8 @@ std::map<std::string_view, ZipEntry> read_zip(std::string_view archive) {
     record = open_record(record.rest(), 0, "PK\1\2");
     record.take(4);  // Versions.
     const auto flags = record.little<uint16_t>(), method = record.little<uint16_t>();
-    record.take(8);  // Time and checksum.
+    record.take(4);  // Time.
+    const auto checksum = record.little<uint32_t>();
     uint64_t stored_size = record.little<uint32_t>(), size = record.little<uint32_t>();
     const auto name_bytes = record.little<uint16_t>(), extension_bytes = record.little<uint16_t>(),
                comment_bytes = record.little<uint16_t>();
@@ -75,7 +76,7 @@ std::map<std::string_view, ZipEntry> read_zip(std::string_view archive) {
     local.take(22);
     const size_t skipped = local.little<uint16_t>();
     local.take(skipped + local.little<uint16_t>());
-    entries[name] = {local.take(stored_size), method == Z_DEFLATED, size};
+    entries[name] = {local.take(stored_size), method == Z_DEFLATED, size, checksum};
     require((total_bytes += stored_size) <= archive.size(), "the zip archive's entries overlap");
   }
   return entries;

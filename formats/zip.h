@@ -11,7 +11,8 @@ namespace weft {
 struct ZipEntry {
   std::string_view stored;  ///< Part of the archive.
   bool deflated = false;
-  uint64_t size = 0;  ///< Once inflated.
+  uint64_t size = 0;      ///< Once inflated.
+  uint32_t checksum = 0;  ///< Likewise.
 
   /// The content of a deflated entry.
   std::string inflate() const;

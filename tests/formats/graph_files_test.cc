@@ -5,8 +5,10 @@
 
 #include "tests/support/errors.h"
 #include "tests/support/scratch.h"
+#include "weft/formats/checksum.h"
 #include "weft/formats/json.h"
 #include "weft/formats/mapped_file.h"
+#include "weft/formats/npy.h"
 
 namespace weft::testing {
 namespace {
@@ -63,9 +65,10 @@ TEST_F(GraphFiles, TablesAsPeopleSaveThemGiveTheSame) {
     SCOPED_TRACE(text);
     expect_edges(scratch.write("edges.csv", text));
   }
-  for (const char* text : {"0,.5\n-1,0\n0,0\n+2,3\n0,4e4\n", "a;b\n0;0,5\n-1;0\n0;0\n2;3\n0;40000\n",
-                           "ID,x,label,y\n4,0,a,40000\n0,0,b,0.5\n1,-1,a,0\n3,2,b,3\n2,0,a,0\n",
-                           ",0,1\n0,0,0.5\n1,-1,0\n2,0,0\n3,2,3\n4,0,40000\n"}) {
+  for (const char* text :
+       {"0,.5\n-1,0\n0,0\n+2,3\n0,4e4\n", "a;b\n0;0,5\n-1;0\n0;0\n2;3\n0;40000\n",
+        "ID,x,label,y\n4,0,a,40000\n0,0,b,0.5\n1,-1,a,0\n3,2,b,3\n2,0,a,0\n",
+        "a,b,Class\n0,.5,1\n-1,0,0\n0,0,2\n2,3,1\n0,4e4,0\n", ",0,1\n0,0,0.5\n1,-1,0\n2,0,0\n3,2,3\n4,0,40000\n"}) {
     SCOPED_TRACE(text);
     expect_features(scratch.write("features.csv", text));
   }
@@ -112,6 +115,20 @@ TEST_F(GraphFiles, DamagedFilesAreReadOrRefused) {
       }
     }
   }
+}
+
+TEST_F(GraphFiles, AChangedNumberInAnArchiveIsRefused) {
+  std::string bytes(MappedFile(folder / "edges-named.npz").bytes());
+  const size_t array = bytes.find(npy_magic);
+  bytes.at(array + NpyHeader(bytes.substr(array)).start) ^= 1;
+  EXPECT_THAT([&] { read_graph(scratch.write("changed.npz", bytes), 5); }, fails_with("changed.npz", "checksum"));
+}
+
+TEST(Checksum, IsTheSameInParallel) {
+  EXPECT_EQ(checksum_in_parallel(std::as_bytes(std::span("123456789", 9))), 0xcbf43926);  // The standard's own check.
+  std::vector<uint32_t> words(3'000'001);
+  std::ranges::generate(words, std::minstd_rand());
+  EXPECT_EQ(checksum_in_parallel(std::as_bytes(std::span(words))), checksum_of(std::as_bytes(std::span(words))));
 }
 
 TEST_F(GraphFiles, SplitsAreMasksOrLists) {
