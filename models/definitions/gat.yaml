@@ -19,7 +19,7 @@ config:
   attention_dropout: null  # By default `dropout`.
   input_dropout: 0.0
 
-supports: {v2: false, concat: true}
+supports: {v2: false, concat: true, norm: null, jk: null, act_kwargs: {}, edge_dim: null, aggr: [add, sum], flow: source_to_target}
 
 let:
   input_residual: $residual if $input_residual == null else $input_residual

@@ -1,4 +1,5 @@
 // Graph networks, against what tests/reference/graphs.py has recorded of PyTorch Geometric and DGL.
+#include <fstream>
 #include <numeric>
 #include <set>
 #include <thread>
@@ -161,6 +162,18 @@ TEST_P(Graphs, WhatDoesNotFitIsRefused) {
   const Tensor spoiled = Tensor::copy_of(features, f32);
   spoiled.span<float>().back() = NAN;
   EXPECT_THAT([&] { model.classify_nodes(graph, spoiled); }, fails_with("not finite"));
+}
+
+TEST_P(Graphs, OptionsThatLeaveNoTraceInTheWeightsAreRefused) {
+  std::filesystem::copy(data("pyg"), path("other"));
+  const Json stored = read_json(path("other/config.json"));
+  const Json options = {{"norm", "pair_norm"}, {"act_kwargs", {{"alpha", 2}}}, {"flow", "target_to_source"}};
+  for (const auto& option : options.items()) {
+    Json config = stored;
+    config[option.key()] = option.value();
+    std::ofstream(path("other/config.json")) << config;
+    EXPECT_THAT([&] { open(path("other")); }, fails_with(option.key(), "is implemented"));
+  }
 }
 
 WEFT_ON_EACH_DEVICE(Graphs);
