@@ -190,7 +190,7 @@ void Assembly::describe(const NetworkOutputs& outputs) {
   require(!facts.feature_count || (!facts.vocabulary_size && !facts.image),
           "a model that reads features can read no ids or pixels");
   facts.has_crf = crf.has_value();
-  require(!crf || (facts.head == Head::token_classifier && crf->start.width() == outputs.logits.width()),
+  require(!crf || (facts.head == Head::token_classifier && crf_logits == outputs.logits),
           "crf: it belongs at the end of a token_classifier");
 
   if (facts.head == Head::none) return;

@@ -1,6 +1,8 @@
 // Walks a definition's steps, and has each layer add its ops to a graph.
 #pragma once
 
+#include <set>
+
 #include "weft/models/adapters.h"
 #include "weft/models/definition.h"
 #include "weft/models/parameter.h"
@@ -27,6 +29,7 @@ struct Survey {
   std::vector<Parameter> parameters;
   std::map<std::string, bool> linears;      ///< The paths of the linear layers, and whether each is stored [in, out].
   std::map<std::string, Tensor> constants;  ///< By recipe. Later assemblies share them.
+  std::set<std::string> attention_keys;     ///< The keys of the config that an attention layer obeys.
   std::optional<Sides> trained_grid;        ///< The rows and columns of patches in an image of the size in `facts`.
 };
 
@@ -78,6 +81,7 @@ class Assembly {
   std::map<std::string, Variable> kept;  ///< Named values.
   Variable encoded;
   std::optional<Crf> crf;
+  Variable crf_logits;
 
  private:
   Variable run_stack(const Steps& steps, const Stream& read, Variable x);

@@ -8,6 +8,7 @@
 #include "weft/models/assembler.h"
 #include "weft/models/binding.h"
 #include "weft/models/config.h"
+#include "weft/models/layers/attention_kind.h"
 #include "weft/runtime/spelling.h"
 
 namespace weft {
@@ -51,6 +52,19 @@ Definition find_definition(const Repository& repository, const std::filesystem::
   return Definition::built_in(*model_type);
 }
 
+/// A stored config may keep the settings of an earlier kind, but one that the caller gives must have an effect.
+void require_obeyed(const std::map<std::string, std::string>& overrides, const Blueprint& blueprint,
+                    const Survey& found) {
+  for (const std::string_view argument : kind_arguments) {
+    const std::string key = config_key_for(argument);
+    if (!overrides.contains(key) || !find_field(*blueprint.variables, key) || blueprint.definition.config[key])
+      continue;
+    require(found.attention_keys.contains(key), "{} would change nothing: no attention layer {}", key,
+            argument == "kind" ? "leaves its kind to the config"
+                               : "is of a kind that has this setting, and leaves it to the config; see attention_kind");
+  }
+}
+
 }  // namespace
 
 struct Network::Parts {
@@ -69,6 +83,7 @@ struct Network::Parts {
     }
     blueprint.variables = std::make_shared<Json>(resolve_variables(blueprint.definition, config));
     use_head(choose_head(blueprint.definition, architecture, head_is_demanded));
+    require_obeyed(options.config, blueprint, found);
   }
 
   void use_head(HeadDefinition head) {

@@ -44,7 +44,10 @@ NamedKind find_kind(std::string name) {
 template <class T>
 T setting(const LayerCall& call, std::string_view argument, T fallback) {
   if (const std::optional<T> own = call.find<T>(argument)) return *own;
-  return call.assembly.in_decoder ? fallback : field_or(call.assembly.variables(), config_key_for(argument), fallback);
+  if (call.assembly.in_decoder) return fallback;
+  const std::string key = config_key_for(argument);
+  call.assembly.found.attention_keys.insert(key);
+  return field_or(call.assembly.variables(), key, fallback);
 }
 
 }  // namespace
@@ -60,10 +63,13 @@ void read_kind(const LayerCall& call, AttentionCall& attention) {
   if (named.is_causal) attention.kind = AttentionKind::decoder, attention.options.causal = true;
 
   AttentionMethod& method = attention.method;
-  Clustering& clustering = method.clustering;
   method.kind = named.kind;
-  method.top_k = setting(call, "top_k", method.top_k);
   if (named.is_conditional) method.length_limit = setting(call, "length_limit", default_length_limit);
+  if (named.kind == AttentionMethod::improved_clustered)
+    method.top_k = setting(call, "top_k", method.top_k);
+  else if (named.kind != AttentionMethod::clustered)
+    return;
+  Clustering& clustering = method.clustering;
   clustering.clusters = setting(call, "clusters", clustering.clusters);
   clustering.iterations = setting(call, "iterations", clustering.iterations);
   clustering.bits = setting(call, "bits", clustering.bits);

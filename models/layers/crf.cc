@@ -13,7 +13,7 @@ Variable crf_layer(const LayerCall& call) {
   require(!call.assembly.crf, "crf: a model can have only one");
   call.assembly.crf = {scores("start_transitions", {labels}), scores("end_transitions", {labels}),
                        scores("transitions", {labels, labels})};
-  return call.x;
+  return call.assembly.crf_logits = call.x;
 }
 
 }  // namespace

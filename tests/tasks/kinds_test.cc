@@ -48,6 +48,18 @@ TEST_P(Kinds, AKindThatCannotWorkIsRefusedByName) {
   EXPECT_THAT(loading("t5", "linear"), fails_with("bias"));
 }
 
+TEST_P(Kinds, ASettingThatWouldChangeNothingIsRefused) {
+  const auto loading = [&](const Config& config) { return [this, config] { load("bert", {.config = config}); }; };
+  EXPECT_THAT(loading({{"attention_clusters", "25"}}), fails_with("attention_clusters would change nothing"));
+  EXPECT_THAT(loading({{"attention_kind", "clustered"}, {"attention_top_k", "8"}}), fails_with("attention_top_k"));
+  EXPECT_THAT(loading({{"attention_kind", "linear"}, {"attention_length_limit", "8"}}), fails_with("length_limit"));
+  const auto with_own_kind = [&] {
+    from_scratch("version: 1\nmodel: [features: {count: 2, size: 6}, attention: {heads: 1, kind: linear}]",
+                 {{"attention_kind", "clustered"}});
+  };
+  EXPECT_THAT(with_own_kind, fails_with("attention_kind would change nothing"));
+}
+
 constexpr std::string_view linear_decoder = R"(
 version: 1
 layers:
@@ -144,6 +156,22 @@ TEST_P(Kinds, ACrfLearnsLabelsThatOnlyTheirOrderTells) {
   ASSERT_EQ(all.size(), 8 * 3);
   EXPECT_EQ(all[21].score, result.labels[7].score);
   EXPECT_NEAR(all[21].score + all[22].score + all[23].score, 1, 1e-5);
+
+  model.save(scratch.path() / "tagger");
+  const std::vector<Label> again =
+      load(scratch.path() / "tagger").classify({example(1, 8).input}, {.top_k = 0}).at(0).labels;
+  EXPECT_TRUE(std::ranges::equal(again, all, {}, &Label::score, &Label::score));
+}
+
+TEST_P(Kinds, NoLayerMayFollowACrf) {
+  const auto loading = [&] {
+    from_scratch(R"(
+version: 1
+model: [features: {name: input, count: 2, size: 8}]
+heads: {ForTokenClassification: {token_classifier: [linear: {name: classifier, size: 3}, crf: crf, activation: tanh]}}
+)");
+  };
+  EXPECT_THAT(loading, fails_with("crf: it belongs at the end"));
 }
 
 TEST_P(Kinds, AnEngineHoldsEachKindAndACrf) {
