@@ -7,6 +7,7 @@
 
 #include "weft/models/engine.h"
 #include "weft/ops/compile.h"
+#include "weft/ops/sequence/op.h"
 #include "weft/runtime/require.h"
 #include "weft/tasks/replicas.h"
 
@@ -27,14 +28,34 @@ Program open(const std::string& name, const ModelOptions& options) {
   });
 }
 
+/// The size of `dim` in a run with `inputs`, if they tell it.
+std::optional<int64_t> size_in(const Dim& dim, const Graph& graph, const Tensors& inputs) {
+  if (dim.fixed()) return dim.size;
+  for (const Variable input : graph.variables(Role::input))
+    if (const auto given = inputs.find(input.name()); given != inputs.end())
+      for (int axis = 0; axis < std::min(input.shape().rank(), given->second.shape.rank()); ++axis)
+        if (const Dim& known = input.shape()[axis]; known.symbol == dim.symbol)
+          return given->second.shape[axis] / known.size * dim.size;
+  return std::nullopt;
+}
+
+/// `pack` would cut such lengths without a word.
+void require_fitting(const std::string& name, const Tensor& lengths, int64_t rows) {
+  for (int64_t left = rows; const int64_t length : lengths.values<int64_t>()) {
+    require(length >= 0, "input '{}' has a length of {}", name, length);
+    require((left -= length) >= 0, "the lengths in input '{}' add up to more than the {} rows", name, rows);
+  }
+}
+
 }  // namespace
 
 bool is_engine_file(const std::string& name) {
   std::error_code ignored;
+  if (name.ends_with(".weft")) return !std::filesystem::is_directory(name, ignored);
   if (!std::filesystem::is_regular_file(name, ignored)) return false;
   std::string start(256, '\0');
   std::ifstream(name, std::ios::binary).read(start.data(), std::ssize(start));
-  return name.ends_with(".weft") || start.find(R"("format":"weft-engine")") != std::string::npos;
+  return start.find(R"("format":"weft-engine")") != std::string::npos;
 }
 
 LoadedEngine::LoadedEngine(const std::string& name, const ModelOptions& options) : program_(open(name, options)) {
@@ -57,10 +78,16 @@ PlanSummary LoadedEngine::summarize(int64_t batch, int64_t length) {
 }
 
 Tensors LoadedEngine::forward(const Tensors& inputs) {
-  for (const Variable input : program_.graph().variables(Role::input))
-    if (const auto given = inputs.find(input.name()); given != inputs.end())
-      require(is_float(input.dtype()) || !is_float(given->second.dtype), "input '{}' must hold integers, not {}",
-              input.name(), given->second.dtype);
+  for (const Variable input : program_.graph().variables(Role::input)) {
+    const auto given = inputs.find(input.name());
+    if (given == inputs.end()) continue;
+    require(is_float(input.dtype()) || !is_float(given->second.dtype), "input '{}' must hold integers, not {}",
+            input.name(), given->second.dtype);
+    for (const Node* user : input.users())
+      if (const auto* packing = user->as<PackSequences>())
+        if (const std::optional<int64_t> rows = size_in(packing->tokens, program_.graph(), inputs))
+          require_fitting(input.name(), given->second, *rows);
+  }
   Tensors outputs = program_.run(inputs);
   const auto is_finite = [](float value) { return std::isfinite(value); };
   for (const auto& [name, values] : outputs)

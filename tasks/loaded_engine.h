@@ -7,7 +7,7 @@
 
 namespace weft {
 
-/// Whether `name` is a file that ends in `.weft`, or that starts as an engine does.
+/// Whether `name` ends in `.weft` and is no folder, or is a file that starts as an engine does.
 bool is_engine_file(const std::string& name);
 
 class LoadedEngine {

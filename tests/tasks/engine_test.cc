@@ -39,9 +39,7 @@ class Engines : public TrainingTest {
   const Tensors block_inputs = {{"x", block.at("x")}, {"time", block.at("time")}};
 };
 
-TEST_P(Engines, AFileOfVersion1StillOpens) {
-  expect_close(open(version_1).forward(block_inputs), block, 2e-5f);
-}
+TEST_P(Engines, AFileOfVersion1StillOpens) { expect_close(open(version_1).forward(block_inputs), block, 2e-5f); }
 
 TEST_P(Engines, AResNetBlockKeepsItsResultsAndItsGradients) {
   Graph graph;
@@ -170,6 +168,26 @@ TEST_F(EngineFiles, WhatWouldNotComeBackIsNotSaved) {
   EXPECT_FALSE(exists(path));
   save_engine(path, graph, weights);
   EXPECT_THAT([&] { save_engine(path, graph, weights); }, fails_with("exists"));
+}
+
+TEST_F(EngineFiles, AMissingOneIsNoModelOfTheHub) {
+  EXPECT_THAT([] { Model::load("missing.weft"); }, fails_with("missing.weft", "cannot open"));
+}
+
+TEST_F(EngineFiles, LengthsMustFitTheirRows) {
+  Graph graph;
+  const Variable x = graph.input("x", f32, {2 * symbol("pairs"), 1});
+  graph.output("y", pool(x, pack(graph.input("lengths", i32, {2}), x.shape()[0]), Pooling::max));
+  save_engine(scratch.path() / "pool.weft", graph);
+  const Model model = Model::load(scratch.path() / "pool.weft", {.device = "cpu"});
+  const auto pooled = [&](int32_t first, int32_t second) {
+    const Tensors inputs = {{"x", Tensor::from(std::vector{1.f, 2.f, 3.f, 4.f}, {4, 1})},
+                            {"lengths", Tensor::from(std::vector{first, second})}};
+    return model.forward(inputs).at("y").values<float>();
+  };
+  EXPECT_EQ(pooled(1, 3), (std::vector{1.f, 4.f}));
+  EXPECT_THAT([&] { pooled(1, 4); }, fails_with("'lengths'", "more than the 4 rows"));
+  EXPECT_THAT([&] { pooled(-1, 4); }, fails_with("a length of -1"));
 }
 
 TEST_F(EngineFiles, AnEngineHasOnlyForward) {
