@@ -22,7 +22,8 @@ class Forward : public ModelCommand {
             "  weft forward google-bert/bert-base-uncased --inputs batch.safetensors --outputs out.safetensors") {
     add_model();
     add_file("--inputs", inputs_,
-             "Safetensors: input_ids, attention_mask, token_type_ids, decoder_input_ids, or pixel_values")
+             "Safetensors: input_ids, attention_mask, token_type_ids, decoder_input_ids, pixel_values or "
+             "features; or an engine's own")
         .required = true;
     add_file("--outputs", outputs_, "Safetensors: logits, or last_hidden_state if the model has no head").required =
         true;
