@@ -28,8 +28,7 @@ Kernel PackedAttention::bind_cuda(const Operands& bound) const {
                        bound.outputs[0].rows() <= cuda::few_queries::most_queries * bound.inputs[key_spans].rows();
   return {[this, decodes](const Operands& operands) {
     attend<cuda::Packed>(operands, *this, [&]<class T>(const cuda::Packed<T>& source) {
-      decodes ? cuda::few_queries::attend<T>(source, true, operands.context)
-              : cuda::tiled::attend<T>(source, operands.context);
+      decodes ? cuda::few_queries::attend<T>(source, true, operands.context) : cuda::tiled::attend<T>(source, operands);
     });
   }};
 }

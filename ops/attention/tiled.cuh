@@ -1,129 +1,164 @@
-// Attention on tensor cores, after FlashAttention-2 (arXiv 2307.08691). A block owns one head of a tile of queries.
-// The next keys and values arrive while these are used. Scores and the output stay in registers.
+// Attention on tensor cores, after FlashAttention-3 (arXiv 2407.08608). A block goes through a list of tasks in one
+// pipeline, and a warpgroup owns 64 queries of each. Scores and the output stay in registers, and the softmax of one
+// tile of keys runs while the values of the last are added.
 #pragma once
 
-#include "weft/ops/attention/operands.h"
-#include "weft/ops/attention/tiles.cuh"
-#include "weft/ops/cuda/reduce.cuh"
-#include "weft/ops/elementwise/activation.h"
+#include "weft/ops/attention/key_ring.cuh"
+#include "weft/ops/attention/running_softmax.cuh"
 
 namespace weft::cuda::tiled {
 
-template <int Head>
-struct ForwardShared {
-  HeadTile<Head> queries, keys[2], values[2];
-};
-
-/// The softmaxes of a lane's two rows, over the dot products seen so far. Its masses are of this lane's columns only.
-struct RunningSoftmax {
-  float gain;  ///< From a dot product to the logarithm of a weight, in base 2.
-  float peak[2] = {-1e30f, -1e30f}, mass[2] = {};
-
-  /// Turns the first `count` columns into weights, and rescales what earlier keys gave.
-  template <class Sums>
-  __device__ void weigh(Scores& scores, int count, Sums& out) {
-    float highest[2] = {peak[0], peak[1]}, offset[2];
-    const auto for_each = [&](auto body) {
-      for_fragments(count, [&](int k) {
-        WEFT_UNROLL
-        for (int i = 0; i < 8; ++i) body(scores[2 * k + i / 4][i % 4], i % 4 / 2);
-      });
-    };
-    for_each([&](float score, int r) { highest[r] = fmaxf(highest[r], score); });
-    WEFT_UNROLL
-    for (int r = 0; r < 2; ++r) {
-      highest[r] = warp_reduce(highest[r], Max(), 4);
-      const float decay = DeviceMath::exp2((peak[r] - highest[r]) * gain);
-      peak[r] = highest[r], offset[r] = highest[r] * gain;
-      mass[r] *= decay;
-      WEFT_UNROLL
-      for (auto& o : out) o[2 * r] *= decay, o[2 * r + 1] *= decay;
-    }
-    for_each([&](float& score, int r) { mass[r] += score = DeviceMath::exp2(score * gain - offset[r]); });
-  }
-};
-
+/// Writes a warp's rows of one head, of which the tile has `rows` from `top` on.
 template <class T, int Head>
-__global__ void __launch_bounds__(threads, Head <= 64 ? 5 : 2) attend_tiles(const PackedOperands<T> a) {
+__device__ void write_head(const PackedOperands<T>& a, const Tiles<T, Head>& tiles, const RunningSoftmax& softmax,
+                           const typename Tiles<T, Head>::Sums& out, int head, int top, int rows) {
+  // Neighbouring lanes trade pairs, so that four of them write 32 adjacent bytes.
+  const bool is_odd = tiles.lane % 2;
+  const int column = is_odd * pack + tiles.lane % 4 / 2 * 4;
+  WEFT_UNROLL
+  for (int r = 0; r < 2; ++r) {
+    const int row = tiles.row_of(2 * r), columns = row < rows ? a.heads.size - column : 0;
+    const float mass = warp_reduce(softmax.mass[r], Sum(), 4), factor = mass == 0 ? 0 : DeviceMath::reciprocal(mass);
+    if (row < rows && tiles.lane % 4 == 0)
+      a.log_masses[a.softmax_index(top + row, head)] = mass == 0 ? 0 : softmax.peak[r] * a.heads.scale + __logf(mass);
+    T* to = a.out[top + row] + a.query_column(head) + column;
+    WEFT_UNROLL
+    for (int d = 0; d < Head / pack; d += 2) {
+      const auto pair = [&](int at) { return round_pair<T>(out[at][2 * r] * factor, out[at][2 * r + 1] * factor); };
+      const uint32_t left = pair(d), right = pair(d + 1), other = __shfl_xor_sync(all_lanes, is_odd ? left : right, 1);
+      if (d * pack < columns)
+        *reinterpret_cast<uint2*>(to + d * pack) = is_odd ? uint2{other, right} : uint2{left, other};
+    }
+  }
+}
+
+/// Turns a warp's scores against the first tile of `keys` into weights. Its tile of queries is `down` rows into the
+/// task.
+template <bool Plain, class T, int Head>
+__device__ void weigh(const PackedOperands<T>& a, const Tiles<T, Head>& tiles, const Task& task, int down, RowSpan keys,
+                      RunningSoftmax& softmax, Scores& scores) {
+  const int count = keys.size(), place = task.place + down - keys.begin;
+  const bool sees_all = count >= height && (!a.causal || place + tiles.first_row >= height - 1);
+  if (Plain && sees_all) return softmax.weigh(scores, height);
+  if (!Plain && a.biases)
+    tiles.for_each(
+        count,
+        [&, head = task.head, unscale = 1 / a.heads.scale](int row, int key, float& score) {
+          score += unscale * a.bias(head, key - place - row);
+        },
+        scores);
+  if (!sees_all)
+    tiles.for_each(
+        count,
+        [&](int row, int key, float& score) {
+          score = key < (a.causal ? min(place + row + 1, count) : count) ? score : -INFINITY;
+        },
+        scores);
+  softmax.weigh(scores, count);
+  if (const Mask mask = Plain ? Mask() : a.mask())
+    tiles.for_each(
+        count,
+        [&, top = task.queries.begin + down, head = task.head](int row, int key, float& weight) {
+          weight *= mask(a.softmax_index(top + row, head), keys.begin + key);
+        },
+        scores);
+}
+
+/// A `Plain` one has neither biases nor dropout.
+template <class T, int Head, int Groups, bool Plain>
+__global__ void __launch_bounds__(Groups* threads, (Head <= tile_columns ? 4 : 2) / Groups)
+    attend_tiles(const __grid_constant__ ForwardOperands<T> a) {
 #if WEFT_HAS_TENSOR_CORES
-  extern __shared__ Tile<height> shared_memory[];
-  auto& shared = *reinterpret_cast<ForwardShared<Head>*>(shared_memory);
-  begin_kernel();
-  const int head = blockIdx.x % a.heads.count;
-  // The last tiles go first: they see the most keys, and their rows are the likeliest to be in L2.
-  const Tiling::Tile tile = a.query_tiling.tile((gridDim.x - 1 - blockIdx.x) / a.heads.count, height);
-  const int top = tile.rows.begin, rows = tile.rows.size();
-  if (rows <= 0) return;
-  const Pairing pairing = a.pairing(tile.sequence);
-  const int begin = pairing.keys.begin, end = pairing.end_key(tile.rows.end - 1);
+  if constexpr (Groups > 1 && !WEFT_IS_HOPPER) return __trap();
+  __shared__ TaskList list;
+  release_next_kernel();
+  if (!a.spans_settled) await_inputs();
+  list.fill<Groups * height>(a);
+  KeyRing<T, Head, Groups> ring(a, list);
 
   const Tiles<T, Head> tiles{a.heads.size};
-  const auto fetch_keys = [&](int first, int stage) {
-    if (first < end) {
-      tiles.fetch(shared.keys[stage], a.keys, first, end - first, a.key_column(head));
-      tiles.fetch(shared.values[stage], a.values, first, end - first, a.key_column(head));
-    }
-    commit_copies();
-  };
-  if (begin < end) tiles.fetch(shared.queries, a.queries, top, rows, a.query_column(head));
-  fetch_keys(begin, 0);
-
+  const int group = Groups > 1 ? __shfl_sync(all_lanes, threadIdx.x / threads, 0) : 0, down = group * height;
+  const auto has_rows = [&](const Task& task) { return down + tiles.first_row < task.queries.size(); };
+  const RunningSoftmax fresh{a.heads.scale * log2_e};
+  RunningSoftmax softmax = fresh;
+  Scores scores = {};
   typename Tiles<T, Head>::Sums out = {};
-  RunningSoftmax softmax{a.heads.scale * log2_e};
-  const bool plain = !a.biases && !a.random_key, has_rows = tiles.first_row < rows;
-  const int seen_by_all = pairing.end_key(top + tiles.first_row);
-  for (int first = begin, stage = 0; first < end; first += height, stage ^= 1) {
-    tiles.await_fetches();
+  const auto clear_out = [&] {
+    WEFT_UNROLL
+    for (int i = 0; i < Head / 2; ++i) out[i / 4][i % 4] = 0;
+  };
+  Step step = Step::start(list, 0);
+  const int tasks = list.count;
+  await_inputs();
+  if (tasks == 0) return;
+  ring.start();
 
-    const int count = end - first;
-    Scores scores = {};
-    tiles.add_dots(scores, shared.queries, shared.keys[stage], count);
-    fetch_keys(first + height, stage ^ 1);
-    tiles.finish(scores);
-
-    if (has_rows && plain && first + height <= seen_by_all) {
-      softmax.weigh(scores, height, out);
-    } else if (has_rows) {
-      if (a.biases)
-        tiles.for_each(
-            count,
-            [&, unscale = 1 / a.heads.scale](int row, int key, float& score) {
-              score += unscale * a.bias(head, first + key - pairing.place(top + row));
-            },
-            scores);
-      tiles.for_each(
-          count,
-          [&](int row, int key, float& score) { score = key < pairing.end_key(top + row) - first ? score : -INFINITY; },
-          scores);
-      softmax.weigh(scores, count, out);
-      if (const Mask mask = a.mask())
-        tiles.for_each(
-            count,
-            [&](int row, int key, float& weight) { weight *= mask(a.softmax_index(top + row, head), first + key); },
-            scores);
-    }
+  // The first step has no values and the last no keys. Their products are dropped, which keeps the loop in one piece.
+#pragma unroll 1
+  for (HeadTile<Head>* queries = &ring.queries(0)[group];; step.advance(list)) {
+    const Task& task = list.tasks[step.task];
+    if (step.starts_task) queries = &ring.queries(step.task)[group];
     typename Tiles<T, Head>::Weights weights;
     tiles.round(weights, scores);
-    tiles.add_weighted(out, weights, shared.values[stage], count);
-    tiles.finish(out);
-  }
+    auto& stage = ring.await_step();
+    tiles.set_dots(scores, *queries, stage.keys, step.keys.size());
+    tiles.add_weighted(out, weights, stage.values, height);
+    ring.refill();
+    tiles.template finish<1>(scores);
 
-  const auto finish = [&](int r) {
-    const float mass = warp_reduce(softmax.mass[r], Sum(), 4);
-    if (const int row = tiles.row_of(2 * r); row < rows && tiles.lane % 4 == 0)
-      a.log_masses[a.softmax_index(top + row, head)] = log_mass(softmax.peak[r] * a.heads.scale, mass);
-    return mass == 0 ? 0 : DeviceMath::reciprocal(mass);
-  };
-  tiles.store(out, {finish(0), finish(1)}, shared.queries, a.out, top, rows, a.query_column(head));
+    const RunningSoftmax before = softmax;
+    if (step.starts_task) softmax = fresh;
+    if (step.task < tasks && has_rows(task)) weigh<Plain>(a, tiles, task, down, step.keys, softmax, scores);
+    tiles.finish(out);
+    ring.end_step();
+    if (!step.starts_task) {
+      softmax.rescale(out);
+      continue;
+    }
+    if (const Task& ended = list.tasks[max(step.task - 1, 0)]; step.task > 0 && has_rows(ended)) {
+      if (ended.keys.size() <= 0) clear_out();
+      write_head(a, tiles, before, out, ended.head, ended.queries.begin + down, ended.queries.size() - down);
+    }
+    if (step.task == tasks) return;
+    clear_out();
+  }
 #endif
 }
 
 template <class T, int Head = 32>
-void attend(const PackedOperands<T>& operands, const Context& context) {
+void attend(const PackedOperands<T>& packed, const Operands& operands) {
   if constexpr (Head < widest_head)
-    if (operands.heads.size > Head) return attend<T, Head + 32>(operands, context);
-  const unsigned blocks = operands.query_tiling.count(height) * operands.heads.count;
-  launch(context, attend_tiles<T, Head>, {blocks, threads, sizeof(ForwardShared<Head>)}, operands);
+    if (packed.heads.size > Head) return attend<T, Head + 32>(packed, operands);
+  const bool is_hopper = capability(operands.context) == 90, is_plain = !packed.biases && !packed.random_key;
+  const int processors = operands.context.gpu().processors;
+  const auto most_tasks = [&](int groups) {
+    return int64_t{packed.query_tiling.count(groups * height)} * packed.heads.count;
+  };
+  // The lengths are not known here, but their means are.
+  const int64_t length = packed.rows / packed.query_tiling.sequences();
+  const int64_t steps = packed.key_tiling.rows() / packed.key_tiling.sequences() / height + 1;
+
+  // Two warpgroups halve the keys that are loaded, if there are rows for both and tasks for all processors.
+  const int groups = is_hopper && is_plain && length > 3 * height / 2 && most_tasks(2) > 4 * processors ? 2 : 1;
+  const int64_t at_once = processors * (Head <= tile_columns ? 4 : 2) / groups;
+  // A block takes enough tasks to make up for its start. Beyond that, the GPU evens the load out better than turns do.
+  const int64_t tasks_each = std::clamp<int64_t>(48 * groups * groups / steps, 1, TaskList::capacity);
+  const int64_t blocks = std::min(most_tasks(groups), ceil_div(most_tasks(groups), at_once * tasks_each) * at_once);
+
+  ForwardOperands<T> a{packed};
+  a.stages = is_hopper && Head <= tile_columns && blocks <= 2 * processors && groups == 1 ? most_stages : groups + 1;
+  a.query_stages = std::min<int64_t>(a.stages, ceil_div(most_tasks(groups), blocks));
+  a.spans_settled = operands.settled[PackedAttention::query_spans] && operands.settled[PackedAttention::key_spans];
+  if (is_hopper) {
+    a.query_map = window_map(operands.inputs[AttentionInput::queries], a.heads.size);
+    a.key_map = window_map(operands.inputs[AttentionInput::keys], a.heads.size);
+    a.value_map = window_map(operands.inputs[AttentionInput::values], a.heads.size);
+  }
+  const auto kernel = groups > 1 ? attend_tiles<T, Head, 2, true>
+                      : is_plain ? attend_tiles<T, Head, 1, true>
+                                 : attend_tiles<T, Head, 1, false>;
+  const size_t shared_bytes = (2 * a.stages + groups * a.query_stages) * sizeof(HeadTile<Head>);
+  launch(operands.context, kernel, {unsigned(blocks), unsigned(groups * threads), shared_bytes}, a);
 }
 
 }  // namespace weft::cuda::tiled

@@ -1,9 +1,9 @@
 // The tile products that attention and its gradient are made of, on tensor cores.
 //
-// A block owns 64 rows of one head, and a warp 16 of those. The rows that they meet stream through shared memory 64 at
-// a time. A head is padded with zeros to `Head` elements. In any sum, a lane holds parts of two rows, eight apart:
-// elements 0 and 1, and 2 and 3. On Hopper the four warps make each product together, in the same layout, so the whole
-// block calls everything here but `for_each`.
+// A warpgroup owns 64 rows of one head, and a warp 16 of those. The rows that they meet stream through shared memory 64
+// at a time. A head is padded with zeros to `Head` elements. In any sum, a lane holds parts of two rows, eight apart:
+// elements 0 and 1, and 2 and 3. On Hopper the four warps make each product together, in the same layout, so all
+// of them call everything here but `for_each`.
 #pragma once
 
 #include "weft/ops/cuda/warpgroups.cuh"
@@ -51,7 +51,8 @@ struct Tiles {
   using Sums = float[Head / 8][4];                 ///< A warp's rows of an output.
 
   const int head_size;
-  const int lane = threadIdx.x % warp_size, first_row = threadIdx.x / warp_size * fragment;
+  const int lane = threadIdx.x % warp_size,
+            first_row = __shfl_sync(all_lanes, threadIdx.x % threads / warp_size * fragment, 0);
 
   __device__ int row_of(int element) const { return first_row + lane / 4 + element / 2 * 8; }
 
@@ -81,15 +82,19 @@ struct Tiles {
 
   /// `scores += own tile^T`, over at least the tile's first `count` rows. It may go on until `finish`.
   // The own rows are not kept in registers from one call to the next: ptxas 13.0 gives those registers to other values.
+  template <bool Adds = true>
   __device__ void add_dots(Scores& scores, HeadTile<Head>& own, HeadTile<Head>& tile, int count) const {
 #if WEFT_IS_HOPPER
     pin(flat<height>(scores, 0));
     begin_products();
+    start_product<T, false, Adds>(flat<height>(scores, 0), own.columns(0), tile.columns(0));
     WEFT_UNROLL
-    for (int d = 0; d < Head / fragment; ++d)
+    for (int d = 1; d < Head / fragment; ++d)
       start_product<T>(flat<height>(scores, 0), own.columns(d), tile.columns(d));
     commit_products();
 #else
+    WEFT_UNROLL
+    for (int i = 0; !Adds && i < height / 2; ++i) scores[i / 4][i % 4] = 0;
     uint32_t a[Head / fragment][4];
     WEFT_UNROLL
     for (int d = 0; d < Head / fragment; ++d) load_matrices(a[d], own.at(first_row + lane % 16, 2 * d + lane / 16));
@@ -103,6 +108,10 @@ struct Tiles {
       }
     });
 #endif
+  }
+
+  __device__ void set_dots(Scores& scores, HeadTile<Head>& own, HeadTile<Head>& tile, int count) const {
+    add_dots<false>(scores, own, tile, count);
   }
 
   __device__ static void round(Weights& weights, const Scores& scores) {
@@ -138,11 +147,11 @@ struct Tiles {
 #endif
   }
 
-  /// Waits for the products into these sums.
-  template <int... Groups>
+  /// Waits for the products into these sums, but not for the `Later` ones that were started after them.
+  template <int Later = 0, int... Groups>
   __device__ static void finish(float (&... sums)[Groups][4]) {
 #if WEFT_IS_HOPPER
-    await_products<0>();
+    await_products<Later>();
     (pin(flat<8 * Groups>(sums, 0)), ...);
 #endif
   }

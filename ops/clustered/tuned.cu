@@ -4,7 +4,7 @@
 //   attend_centroids  their attention over a chunk of keys; it also stores the scores, in runs of 16
 //   choose_keys       merges the chunks, finds the best keys, and takes their part out of the result
 //   attend_members    each query's attention over those keys
-#include "weft/ops/attention/tiled.cuh"
+#include "weft/ops/attention/running_softmax.cuh"
 #include "weft/ops/clustered/groups.h"
 #include "weft/ops/clustered/tuned.h"
 #include "weft/ops/portable/cuda.cuh"
@@ -149,8 +149,8 @@ __global__ void __launch_bounds__(threads, Head <= 64 ? 4 : 2)
   for (int key = chunk.rows.begin, stage = 0; key < end; key += height, stage ^= 1) {
     tiles.await_fetches();
     const int count = end - key;
-    Scores scores = {};
-    tiles.add_dots(scores, shared.centroids, shared.keys[stage], count);
+    Scores scores;
+    tiles.set_dots(scores, shared.centroids, shared.keys[stage], count);
     fetch_keys(key + height, stage ^ 1);
     tiles.finish(scores);
 
@@ -158,7 +158,8 @@ __global__ void __launch_bounds__(threads, Head <= 64 ? 4 : 2)
       tiles.for_each(
           count, [&](int, int place, float& score) { score = place < count ? score : -INFINITY; }, scores);
     if (a.top_k > 0) store_scores(a, tiles, first, rows, (key - first.span.begin) / fragment, count, scores);
-    softmax.weigh(scores, count, sums);
+    softmax.weigh(scores, count);
+    softmax.rescale(sums);
     typename Tiles<T, Head>::Weights weights;
     tiles.round(weights, scores);
     tiles.add_weighted(sums, weights, shared.values[stage], count);
@@ -291,14 +292,14 @@ __global__ void __launch_bounds__(threads, Head <= 64 ? 4 : 2) attend_members(co
                 fetch);
     commit_copies();
     HeadTile<Head>& own = shared.queries[stage];
-    Scores scores = {};
-    tiles.add_dots(scores, own, shared.keys, count);
+    Scores scores;
+    tiles.set_dots(scores, own, shared.keys, count);
     tiles.finish(scores);
     tiles.for_each(
         count, [&](int, int key, float& score) { score = key < count ? score : -INFINITY; }, scores);
     typename Tiles<T, Head>::Sums sums = {};
     RunningSoftmax softmax{a.heads.scale * log2_e};
-    softmax.weigh(scores, count, sums);
+    softmax.weigh(scores, count);
     typename Tiles<T, Head>::Weights weights;
     tiles.round(weights, scores);
     tiles.add_weighted(sums, weights, shared.values, count);

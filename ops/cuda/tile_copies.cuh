@@ -25,25 +25,33 @@ struct alignas(1024) Tile {
   __device__ uint4* pack(int row, int index) { return &packs[row][index ^ row % 8]; }
 };
 
-/// Describes a matrix of 16-bit elements with aligned rows, for copies of `height` rows at a time. What a copy would
-/// read outside the matrix is zero, and what it would write there is dropped. A kernel takes it as `__grid_constant__`.
-/// Two 8-bit elements count as one.
-inline CUtensorMap tile_map(const TensorView& matrix, uint32_t height) {
+/// Describes an array of 16-bit elements, innermost axis first, for copies of a `box` to and from a Tile. What a copy
+/// would read outside the array is zero, and what it would write there is dropped. A kernel takes it as
+/// `__grid_constant__`.
+template <int Rank>
+CUtensorMap tensor_map(void* data, const cuuint64_t (&sizes)[Rank], const cuuint64_t (&stride_bytes)[Rank - 1],
+                       const cuuint32_t (&box)[Rank]) {
   static const auto encode = [] {
     void* function = nullptr;
     check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault),
           "finding the driver's tensor maps");
     return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
   }();
-  const cuuint64_t sizes[] = {matrix.width() * size_of(matrix.dtype) / 2, cuuint64_t(matrix.rows())};
-  const cuuint64_t stride_bytes = matrix.row_stride().value() * size_of(matrix.dtype);
-  const cuuint32_t box[] = {tile_columns, height}, steps[] = {1, 1};
+  const cuuint32_t steps[] = {1, 1, 1, 1, 1};
   CUtensorMap map;
-  if (encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, matrix.data, sizes, &stride_bytes, box, steps,
+  if (encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, Rank, data, sizes, stride_bytes, box, steps,
              CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
              CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) != CUDA_SUCCESS)
-    throw Error("CUDA cannot copy tiles of a matrix of shape " + to_string(matrix.shape));
+    throw Error("CUDA cannot copy tiles of an array of shape " +
+                to_string(Shape(std::rbegin(sizes), std::rend(sizes))));
   return map;
+}
+
+/// For a matrix with aligned rows, and copies of `height` rows at a time. Two 8-bit elements count as one.
+inline CUtensorMap tile_map(const TensorView& matrix, uint32_t height) {
+  const size_t element = size_of(matrix.dtype);
+  return tensor_map<2>(matrix.data, {matrix.width() * element / 2, cuuint64_t(matrix.rows())},
+                       {matrix.row_stride().value() * element}, {tile_columns, height});
 }
 
 /// The address that `pointer`, in this block's shared memory, has in another block of the cluster.
@@ -114,7 +122,16 @@ __device__ inline void load_tile(void* to, const CUtensorMap& map, int row, int 
       : "memory");
 }
 
-/// The same, to the same place and barrier in each block of the cluster that has its bit in `ranks`.
+/// The same from an array of four axes, with the innermost coordinate first.
+__device__ inline void load_tile(void* to, const CUtensorMap& map, int4 corner, Barrier& barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4, %5}], "
+      "[%6];" ::"r"(shared_address(to)),
+      "l"(&map), "r"(corner.x), "r"(corner.y), "r"(corner.z), "r"(corner.w), "r"(barrier.address())
+      : "memory");
+}
+
+/// From a matrix, to the same place and barrier in each block of the cluster that has its bit in `ranks`.
 __device__ inline void broadcast_tile(void* to, const CUtensorMap& map, int row, int column, Barrier& barrier,
                                       uint16_t ranks) {
   asm volatile(

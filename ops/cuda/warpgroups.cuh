@@ -40,7 +40,7 @@ __device__ void await_products() {
 template <int Count>
 __device__ void pin(float (&sums)[Count]) {
   WEFT_UNROLL
-  for (float& sum : sums) asm volatile("" : "+f"(sum)::"memory");
+  for (int i = 0; i < Count; ++i) asm volatile("" : "+f"(sums[i])::"memory");
 }
 
 // PTX wants each register spelled out.
@@ -66,29 +66,27 @@ __device__ void pin(float (&sums)[Count]) {
 /// factor is 16 x N: the slice's first 16 rows, from their first column.
 template <class T, bool Transposed = false, int Count>
 __device__ void start_product(float (&sums)[Count], const uint32_t (&left)[4], TileSlice right) {
-  static_assert(Count == 8 || Count == 16 || Count == 24 || Count == 32);
+  static_assert(Count == 8 || Count == 16 || Count == 32);
 #define WEFT_REST ";"
 #define WEFT_INPUTS "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right.bits), "n"(int{Transposed})
   WEFT_PRODUCT(16, "%0,%1,%2,%3,%4,%5,%6,%7}, {%8,%9,%10,%11}, %12, 1, 1, 1, %13", WEFT_8(0));
   WEFT_PRODUCT(32, WEFT_TO_9 ",%10,%11,%12,%13,%14,%15}, {%16,%17,%18,%19}, %20, 1, 1, 1, %21", WEFT_16(0));
-  WEFT_PRODUCT(48, WEFT_TO_9 WEFT_TEN(1) ",%20,%21,%22,%23}, {%24,%25,%26,%27}, %28, 1, 1, 1, %29", WEFT_16(0),
-               WEFT_8(16));
   WEFT_PRODUCT(64, WEFT_TO_29 ",%30,%31}, {%32,%33,%34,%35}, %36, 1, 1, 1, %37", WEFT_32(0));
 #undef WEFT_REST
 #undef WEFT_INPUTS
 }
 
 /// Starts a product of two factors in shared memory. A `Transposed` one goes on 64 rows further down for each
-/// 64 columns.
-template <class T, bool Transposed = false, int Count>
+/// 64 columns. Unless it `Adds`, it replaces the sums.
+template <class T, bool Transposed = false, bool Adds = true, int Count>
 __device__ void start_product(float (&sums)[Count], TileSlice left, TileSlice right) {
   static_assert(Count == 32 || Count == 64 || Count == 96);
 #define WEFT_REST ";"
-#define WEFT_INPUTS "l"(left.bits), "l"(right.bits), "n"(int{Transposed})
-  WEFT_PRODUCT(64, WEFT_TO_29 ",%30,%31}, %32, %33, 1, 1, 1, 0, %34", WEFT_32(0));
-  WEFT_PRODUCT(128, WEFT_TO_59 ",%60,%61,%62,%63}, %64, %65, 1, 1, 1, 0, %66", WEFT_32(0), WEFT_32(32));
+#define WEFT_INPUTS "l"(left.bits), "l"(right.bits), "n"(int{Transposed}), "n"(int{Adds})
+  WEFT_PRODUCT(64, WEFT_TO_29 ",%30,%31}, %32, %33, %35, 1, 1, 0, %34", WEFT_32(0));
+  WEFT_PRODUCT(128, WEFT_TO_59 ",%60,%61,%62,%63}, %64, %65, %67, 1, 1, 0, %66", WEFT_32(0), WEFT_32(32));
   WEFT_PRODUCT(192,
-               WEFT_TO_59 WEFT_TEN(6) WEFT_TEN(7) WEFT_TEN(8) ",%90,%91,%92,%93,%94,%95}, %96, %97, 1, 1, 1, 0, %98",
+               WEFT_TO_59 WEFT_TEN(6) WEFT_TEN(7) WEFT_TEN(8) ",%90,%91,%92,%93,%94,%95}, %96, %97, %99, 1, 1, 0, %98",
                WEFT_32(0), WEFT_32(32), WEFT_32(64));
 #undef WEFT_REST
 #undef WEFT_INPUTS

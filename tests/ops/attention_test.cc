@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <random>
 
 #include "tests/ops/trial.h"
 #include "weft/ops/attention/op.h"
@@ -107,6 +108,25 @@ TEST_P(OpTest, AttentionsGradientSumsItsRowsForTheBiasesAheadOfIt) {
         return attend(s, row_of(all, row), keys, {});
       });
     });
+}
+
+TEST_P(OpTest, AttentionSharesManySequencesOutAmongBlocks) {
+  std::minstd_rand random(1);
+  const auto draw = [&](int count, int32_t least, int32_t most) {
+    std::vector<int32_t> lengths(on_gpu() ? count : 3);
+    for (int32_t& length : lengths) length = least + random() % (most - least + 1);
+    return lengths;
+  };
+  const auto check_case = [&](Setting s, const std::vector<int32_t>& lengths, const std::vector<int32_t>& keys) {
+    check([&](Trial& t) { packed_case(t, s, lengths, keys); });
+  };
+  std::vector<int32_t> mixed = draw(300, 0, 9);
+  mixed[1] = 200;
+  check_case({6, 2, 8, true}, mixed, mixed);
+  check_case({6, 6, 8, false, true, 0.2f}, mixed, mixed);
+  const std::vector<int32_t> longer = draw(24, 60, 200);
+  check_case({12, 4, 8, true}, longer, longer);
+  check_case({12, 12, 72}, longer, draw(24, 0, 6));
 }
 
 TEST_P(OpTest, FewQueriesAttendToSpansOfKeysThatLieAnywhere) {

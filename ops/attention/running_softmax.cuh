@@ -1,0 +1,51 @@
+// A softmax over keys that come a tile at a time.
+#pragma once
+
+#include "weft/ops/attention/tiles.cuh"
+#include "weft/ops/cuda/reduce.cuh"
+#include "weft/ops/elementwise/activation.h"
+
+namespace weft::cuda::tiled {
+
+/// The softmaxes of a lane's two rows, over the dot products seen so far. Its masses are of this lane's columns only.
+struct RunningSoftmax {
+  float gain;  ///< From a dot product to the logarithm of a weight, in base 2.
+  float peak[2] = {-1e30f, -1e30f}, mass[2] = {};
+  float decay[2] =
+      {};  ///< By which the latest keys have shrunk the weights of the earlier ones, if they `moved` a peak.
+  bool moved = false;
+
+  /// Turns the first `count` columns into weights.
+  __device__ void weigh(Scores& scores, int count) {
+    float highest[2] = {peak[0], peak[1]};
+    const auto for_each = [&](auto body) {
+      for_fragments(count, [&](int k) {
+        WEFT_UNROLL
+        for (int i = 0; i < 8; ++i) body(scores[2 * k + i / 4][i % 4], i % 4 / 2);
+      });
+    };
+    for_each([&](float score, int r) { highest[r] = fmaxf(highest[r], score); });
+    // A peak may lag behind the scores by a little, which spares most tiles the rescaling.
+    constexpr float most_lag = 6;
+    moved = __any_sync(all_lanes, fmaxf(highest[0] - peak[0], highest[1] - peak[1]) * gain > most_lag);
+    if (moved) {
+      WEFT_UNROLL
+      for (int r = 0; r < 2; ++r) {
+        highest[r] = warp_reduce(highest[r], Max(), 4);
+        decay[r] = DeviceMath::exp2((peak[r] - highest[r]) * gain);
+        peak[r] = highest[r], mass[r] *= decay[r];
+      }
+    }
+    const float offset[2] = {peak[0] * gain, peak[1] * gain};
+    for_each([&](float& score, int r) { mass[r] += score = DeviceMath::exp2(score * gain - offset[r]); });
+  }
+
+  template <int Groups>
+  __device__ void rescale(float (&out)[Groups][4]) const {
+    if (!moved) return;
+    WEFT_UNROLL
+    for (int i = 0; i < 4 * Groups; ++i) out[i / 4][i % 4] *= decay[i % 4 / 2];
+  }
+};
+
+}  // namespace weft::cuda::tiled
