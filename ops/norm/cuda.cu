@@ -14,7 +14,7 @@ struct NormArguments {
 };
 
 /// With one pack for each thread, the scale and the shift must be settled: they are loaded before the row exists.
-template <class P, int Held, class T = typename P::Element>
+template <class P, int Held, bool Adds, class T = typename P::Element>
 __global__ void __launch_bounds__(most_threads) normalize(const NormArguments<T> a) {
   // The last rows go first. They are the likeliest to be in L2, and the next kernel starts with the first.
   const int64_t row = int64_t{gridDim.x - 1 - blockIdx.x} * blockDim.y + threadIdx.y;
@@ -29,7 +29,7 @@ __global__ void __launch_bounds__(most_threads) normalize(const NormArguments<T>
 
   const auto read = [&](int column) {
     const P x = P::load(a.x[row] + column);
-    if (!a.residual) return x;
+    if (!Adds) return x;
     const P residual = P::load(a.residual[row] + column);
     return P::of([&](int i) { return x[i] + residual[i]; });
   };
@@ -38,7 +38,7 @@ __global__ void __launch_bounds__(most_threads) normalize(const NormArguments<T>
   held.for_each([&](int column, const P& x) {
     if (Held > 1) load_parameters(column);
     normalize_pack(x, statistics, scale, shift).store(a.out[row] + column);
-    if (a.residual) x.store(a.sums[row] + column);
+    if (Adds) x.store(a.sums[row] + column);
   });
 }
 
@@ -50,7 +50,9 @@ void launch_norm(const Operands& operands, NormFormula formula) {
     const Grid grid = grid_for(x.rows(), x.width() / P::size, operands.context);
     const bool single =
         grid.threads.x * P::size >= x.width() && operands.settled[Norm::scale] && operands.settled[Norm::shift];
-    launch(operands.context, single ? normalize<P, 1> : normalize<P, held_packs>, grid,
+    const auto kernel = in[Norm::residual].data ? (single ? normalize<P, 1, true> : normalize<P, held_packs, true>)
+                                                : (single ? normalize<P, 1, false> : normalize<P, held_packs, false>);
+    launch(operands.context, kernel, grid,
            NormArguments<typename P::Element>{formula, x, in[Norm::scale], in[Norm::shift], in[Norm::residual], out,
                                               operands.outputs.back(), x.rows(), static_cast<int>(x.width())});
   });
