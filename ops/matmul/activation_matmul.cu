@@ -40,7 +40,7 @@ __device__ void make_tile(const Arguments<T>& a, TrainingShared<Kind, ColumnMajo
   const int worker = round % workers;
 
   float sums[Memory::height / warpgroup_rows][Memory::width / 2] = {};
-  if constexpr (End == Ending::plain) start_from_bias(sums, a, place.feature);
+  if constexpr (End == Ending::plain) start_from_bias<0, Memory::width>(sums, a.bias, place.feature, a.width);
   multiply_tile(a, shared, round, sums);
   shared.has_result[worker].wait(round / workers);
 
@@ -54,8 +54,8 @@ __device__ void make_tile(const Arguments<T>& a, TrainingShared<Kind, ColumnMajo
   } else {
     multiply_by_slopes<Kind, T>(sums, shared, round);
     write_tile<Ending::plain, T>(shared, sums, a.out, place, round);
-    if (a.column_sums) {
-      float* slice = a.column_sums + int64_t{place.row / Memory::height} * a.width;
+    if (a.extras.column_sums) {
+      float* slice = a.extras.column_sums + int64_t{place.row / Memory::height} * a.width;
       sum_tile_columns<T>(shared.result[worker], slice + place.feature, a.width - place.feature);
       meet_worker(worker);
     }
@@ -75,7 +75,7 @@ Kernel bind(const ActivationMatmul& op, const Operands& bound) {
   const int64_t slices = bound.outputs.size() > 1 ? ceil_div(bound.outputs[0].rows(), Memory::height) : 0;
   const auto run = [slices](const Operands& o) {
     auto* sums = slices ? reinterpret_cast<float*>(o.scratch) : nullptr;
-    start<T, Memory>(multiply<T, Memory, Ending::residual>, o, o.inputs[ActivationMatmul::z], {}, sums);
+    start<T, Memory>(multiply<T, Memory, Ending::residual>, o, o.inputs[ActivationMatmul::z], {.column_sums = sums});
     if (sums) add_slices(o.context, bf16, std::array{Slices(sums, slices, o.outputs[1])});
   };
   return {run, slices * bound.outputs[0].width() * sizeof(float)};

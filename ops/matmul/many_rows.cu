@@ -23,8 +23,7 @@ Candidate candidate(const Operands& bound, Ending ending, double slowness) {
 
 /// cuBLASLt's main loop is as fast. Ours wins where the start and the end of a tile count, and where it saves a kernel.
 bool beats_library(const TensorView& weight, int64_t rows, Ending ending) {
-  // Every row of tiles reads all the weights, which have to stay in L2.
-  if (rows < 384 || weight.elements() > 12'000'000) return false;
+  if (rows < 384) return false;
   const int64_t depth = weight.width();
   if (rows < 4096) return depth <= 1024 && (ending == Ending::gelu || weight.elements() < 1'000'000);
   return ending == Ending::gelu || (ending == Ending::residual && depth <= 1280);
@@ -37,15 +36,18 @@ std::optional<Kernel> bind_many_rows(const Operands& operands, const ProductForm
   using namespace many_rows;
   const TensorView &out = operands.outputs[0], &bias = operands.inputs[Matmul::bias],
                    &residual = operands.inputs[Matmul::residual];
-  const bool gelu = formula.activation == Activation::gelu && !residual.data;
-  if (capability(operands.context) != 90 || formula.norm || formula.gated || out.dtype == f32 ||
-      (formula.activation != Activation::none && !gelu) || !fits_packs(out.width(), out, bias, residual))
+  if (capability(operands.context) != 90 || formula.norm || out.dtype == f32 ||
+      !fits_packs(out.width(), out, bias, residual))
     return std::nullopt;
+  if (formula.gated) return bind_many_gated_rows(operands, formula.activation);
+  const bool gelu = formula.activation == Activation::gelu && !residual.data;
+  if (formula.activation != Activation::none && !gelu) return std::nullopt;
   const Ending ending = gelu ? Ending::gelu : residual.data ? Ending::residual : Ending::plain;
   if (!beats_library(operands.inputs[Matmul::weight], out.rows(), ending)) return std::nullopt;
   const Candidate candidates[] = {candidate<64, 128>(operands, ending, 1.2),
-                                  candidate<128, 128>(operands, ending, 1.02),
+                                  candidate<128, 128>(operands, ending, 1.06),
                                   candidate<128, 192>(operands, ending, 1)};
+
   return std::ranges::min_element(candidates, {}, &Candidate::time)->kernel;
 }
 

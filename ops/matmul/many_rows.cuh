@@ -21,16 +21,23 @@ struct Scales {
   int rows = 0;
 };
 
+/// What only the endings in other files read.
+struct Extras {
+  Scales scales;
+  float* column_sums = nullptr;  ///< Those of each row of tiles. See activation_matmul.cu.
+  Activation gate = Activation::none;
+};
+
 template <class T>
 struct Arguments {
   CUtensorMap x, weight, residual, out;
   const T* bias;
   int width, depth_tiles;
   int across;  ///< Tiles along the features, in whole clusters.
-  int tiles;
+  int band;    ///< So many of those go through all the rows before the next do, so that their weights stay in L2.
+  int band_tiles, tiles;
   bool settled;
-  Scales scales;
-  float* column_sums;  ///< Only in training: those of each row of tiles. See activation_matmul.cu.
+  Extras extras;
 };
 
 enum class Ending { plain, residual, gelu };
@@ -41,6 +48,7 @@ template <int Height, int Width, bool ColumnMajor = false, int Results = 1>
 struct Shared {
   static constexpr int height = Height, width = Width, panels = Width / tile_columns, results = Results;
   static constexpr bool column_major = ColumnMajor, is_fp8 = false;
+  static constexpr int features = Width;  ///< Of the result. With a gate, each has two rows of the weights.
   static constexpr int stage_bytes = sizeof(Tile<Height>) + sizeof(Tile<Width>);
   static constexpr int stages = ((226 << 10) - Results * panels * sizeof(Tile<Height>)) / stage_bytes;
 
@@ -58,8 +66,11 @@ struct Place {
 
   template <class T>
   __device__ Place(const Arguments<T>& a, int round) {
-    const int tile = blockIdx.x + round * gridDim.x;
-    row = tile / a.across * Memory::height, feature = tile % a.across * Memory::width, exists = tile < a.tiles;
+    const unsigned index = blockIdx.x + round * gridDim.x, tile = min(index, a.tiles - 1);
+    const unsigned before = tile / a.band_tiles * a.band, place = tile % a.band_tiles,
+                   across = min(a.band, a.across - before);
+    row = place / across * Memory::height, feature = (before + place % across) * Memory::features,
+    exists = index == tile;
   }
 };
 
@@ -86,6 +97,9 @@ __device__ void load(const Arguments<T>& a, Memory& shared) {
         load_tile(shared.weights[stage].packs[first], a.weight, column, feature + first, shared.full[stage]);
     } else {
       load_tile(&shared.weights[stage], a.weight, feature, column, shared.full[stage]);
+      if constexpr (Memory::features < Memory::width)
+        load_tile(shared.weights[stage].packs[Memory::features], a.weight, a.width + feature, column,
+                  shared.full[stage]);
     }
   };
   const unsigned early = a.settled ? min(Memory::stages, a.depth_tiles) : 0;
@@ -186,15 +200,18 @@ __device__ void end_tile(const Arguments<T>& a, Memory& shared, int round) {
   __syncwarp();
 }
 
-template <class T, int Slabs, int Count>
-__device__ void start_from_bias(float (&sums)[Slabs][Count], const Arguments<T>& a, int first_feature) {
+/// Sets the sums of `Columns` columns, from `First` on, to the biases from `feature` on, of which there are `width`.
+template <int First, int Columns, class T, int Slabs, int Count>
+__device__ void start_from_bias(float (&sums)[Slabs][Count], const T* biases, int feature, int width) {
   WEFT_UNROLL
-  for (int i = 0; i < Count; i += 4) {
-    const int feature = first_feature + 2 * i + threadIdx.x % 4 * 2;
-    const float2 bias =
-        widen_pair<T>(a.bias && feature < a.width ? *reinterpret_cast<const uint32_t*>(a.bias + feature) : 0);
+  for (int i = 0; i < Columns / 2; i += 4) {
+    const int own = feature + 2 * i + threadIdx.x % 4 * 2;
+    const float2 bias = widen_pair<T>(biases && own < width ? *reinterpret_cast<const uint32_t*>(biases + own) : 0);
     WEFT_UNROLL
-    for (auto& slab : sums) slab[i] = slab[i + 2] = bias.x, slab[i + 1] = slab[i + 3] = bias.y;
+    for (int slab = 0; slab < Slabs; ++slab) {
+      float* sum = sums[slab] + First / 2 + i;
+      sum[0] = sum[2] = bias.x, sum[1] = sum[3] = bias.y;
+    }
   }
 }
 
@@ -206,7 +223,7 @@ __device__ void make_tile(const Arguments<T>& a, Memory& shared, int round) {
   const int worker = round % workers;
 
   float sums[slabs][Memory::width / 2];
-  start_from_bias(sums, a, place.feature);
+  start_from_bias<0, Memory::width>(sums, a.bias, place.feature, a.width);
   multiply_tile(a, shared, round, sums);
 
   WEFT_UNROLL
@@ -251,7 +268,7 @@ __global__ void __launch_bounds__(threads, 1) multiply(const __grid_constant__ A
 
 template <class Memory>
 int64_t tiles_across(const TensorView& out) {
-  return round_up(ceil_div(out.width(), Memory::width), cluster);
+  return round_up(ceil_div(out.width(), Memory::features), cluster);
 }
 
 template <class Memory>
@@ -274,19 +291,21 @@ double time_of(const Operands& bound, double slowness) {
 
 template <class T, class Memory>
 void start(void (*kernel)(Arguments<T>), const Operands& operands, const TensorView& residual,
-           const Scales& scales = {}, float* column_sums = nullptr) {
+           const Extras& extras = {}) {
+  constexpr int64_t band_bytes = 14 << 20;
   const auto& in = operands.inputs;
   const TensorView &x = in[Matmul::x], &weight = in[Matmul::weight], &out = operands.outputs[0];
   const int across = tiles_across<Memory>(out), tiles = count_tiles<Memory>(out);
+  const int band = round_up(ceil_div(across, ceil_div(weight.bytes(), band_bytes)), cluster);
   const unsigned blocks = std::min(tiles, operands.context.gpu().processors / cluster * cluster);
   launch(operands.context, kernel, {blocks, threads, sizeof(Memory), cluster},
          Arguments<T>{
              tile_map(x, Memory::height / cluster),
-             Memory::column_major ? tile_map(weight.transpose(0, 1), tile_columns) : tile_map(weight, Memory::width),
+             Memory::column_major ? tile_map(weight.transpose(0, 1), tile_columns) : tile_map(weight, Memory::features),
              tile_map(residual, Memory::height), tile_map(out, Memory::height),
              static_cast<const T*>(in[Matmul::bias].data), int(out.width()),
-             int(ceil_div(x.width() * size_of(x.dtype), sizeof(Tile<8>) / 8)), across, tiles,
-             operands.settled[Matmul::weight], scales, column_sums});
+             int(ceil_div(x.width() * size_of(x.dtype), sizeof(Tile<8>) / 8)), across, band, tiles / across * band,
+             tiles, operands.settled[Matmul::weight], extras});
 }
 
 }  // namespace weft::cuda::many_rows

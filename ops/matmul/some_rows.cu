@@ -40,11 +40,10 @@ template <int Tiles, bool Normed>
 std::optional<Kernel> bind_height(const ProductFormula& formula, const Choice& choice) {
   if (choice.height == 16) return bind_tiles<Tiles, 16, Normed>(formula, choice.grid);
   if (choice.height == 32) return bind_tiles<Tiles, 32, Normed>(formula, choice.grid);
-  if constexpr (Normed && Tiles == deep) {
-    return std::nullopt;  // Every block would measure so many rows that a kernel for the norm is faster.
-  } else {
-    return (choice.height == 48 ? bind_tiles<Tiles, 48, Normed> : bind_tiles<Tiles, 64, Normed>)(formula, choice.grid);
-  }
+  // With a norm, every block would measure so many rows that a kernel for the norm is faster.
+  if constexpr (!Normed || Tiles == shallow)
+    if (!Normed || choice.grid.cluster == 1) return bind_tiles<Tiles, 64, Normed>(formula, choice.grid);
+  return std::nullopt;
 }
 
 /// The lowest tiles of which all run at once.
@@ -58,13 +57,14 @@ std::optional<Choice> choose(const Operands& operands, Activation activation) {
   if (parts > largest_cluster) return std::nullopt;
 
   // Deep blocks leave a quarter of the processors to the next kernel, which would have no room beside them. Two blocks
-  // on a processor are worth it if they are small, or if they save the kernel that cuBLASLt needs for a GELU.
+  // on a processor beat cuBLASLt if they are small, if the rows are few, or if it would need a kernel for the GELU.
   const bool small = !is_deep && parts == 1 && rows <= 512;
   const int64_t apart = is_deep && rows > 32 ? processors * 3 / 4 : processors;
-  const int64_t crowded = small || activation == Activation::gelu ? 2 * processors : 0;
-  const std::pair<int, int64_t> heights_and_limits[] = {
-      {16, apart},  {32, is_deep ? apart : 2 * processors}, {64, small ? 0 : apart}, {32, crowded}, {48, crowded},
-      {64, crowded}};
+  const int64_t two_each = 2 * processors;
+  const int64_t crowded = small || rows <= 256 || activation == Activation::gelu ? two_each : 0;
+  const std::pair<int, int64_t> heights_and_limits[] = {{16, rows <= 16 ? two_each : apart},
+                                                        {32, is_deep && rows > 32 ? apart : two_each},
+                                                        {64, crowded ? crowded : apart}};
   for (const auto& [height, most_blocks] : heights_and_limits) {
     int64_t blocks = parts * across * ceil_div(rows, height);
     if (blocks > most_blocks) continue;

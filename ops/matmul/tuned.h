@@ -17,5 +17,6 @@ bool suits_tuned_kernels(const Operands& operands, const ProductFormula& formula
 std::optional<Kernel> bind_few_rows(const Operands& operands, const ProductFormula& formula);
 std::optional<Kernel> bind_some_rows(const Operands& operands, const ProductFormula& formula);
 std::optional<Kernel> bind_many_rows(const Operands& operands, const ProductFormula& formula);
+std::optional<Kernel> bind_many_gated_rows(const Operands& operands, Activation gate);
 
 }  // namespace weft::cuda

@@ -12,7 +12,7 @@ template <int Height, int Width, Activation Kind = Activation::none>
 struct ScaledShared : Shared<Height, Width> {
   static constexpr bool is_fp8 = true;
 
-  alignas(16) float2 features[workers][Width];  ///< The scale and the bias of each.
+  alignas(16) float2 of_features[workers][Width];  ///< The scale and the bias of each.
 };
 
 /// A thread's two rows in one slab.
@@ -53,14 +53,14 @@ __device__ void make_tile(const Arguments<T>& a, ScaledShared<Height, Width, Kin
   WEFT_UNROLL
   for (int turn = 0; turn < turns; ++turn) {
     const int feature = min(place.feature + turn * warpgroup_size + thread, a.width - 1);
-    weight_scales[turn] = a.scales.weight[feature], biases[turn] = a.bias ? a.bias[feature] : T();
+    weight_scales[turn] = a.extras.scales.weight[feature], biases[turn] = a.bias ? a.bias[feature] : T();
   }
-  const fp8::Reach reach = Kind == Activation::none ? fp8::Reach() : *a.scales.reach;
+  const fp8::Reach reach = Kind == Activation::none ? fp8::Reach() : *a.extras.scales.reach;
   RowPair rows[slabs];
   WEFT_UNROLL
   for (int slab = 0; slab < slabs; ++slab) {
     const int first = slab * warpgroup_rows + thread / warp_size * 16 + lane / 4;
-    const auto scale_of = [&](int row) { return a.scales.x[min(place.row + row, a.scales.rows - 1)]; };
+    const auto scale_of = [&](int row) { return a.extras.scales.x[min(place.row + row, a.extras.scales.rows - 1)]; };
     rows[slab] = {first, {scale_of(first), scale_of(first + 8)}};
   }
 
@@ -69,11 +69,11 @@ __device__ void make_tile(const Arguments<T>& a, ScaledShared<Height, Width, Kin
   WEFT_UNROLL
   for (int turn = 0; turn < turns; ++turn)
     if (const int i = turn * warpgroup_size + thread; i < Width)
-      shared.features[worker][i] = {weight_scales[turn], static_cast<float>(biases[turn])};
+      shared.of_features[worker][i] = {weight_scales[turn], static_cast<float>(biases[turn])};
   meet_worker(worker);
   WEFT_UNROLL
   for (int i = 0; i < Width / 2; i += 4) {
-    const float4 pair = reinterpret_cast<const float4&>(shared.features[worker][2 * i + lane % 4 * 2]);
+    const float4 pair = reinterpret_cast<const float4&>(shared.of_features[worker][2 * i + lane % 4 * 2]);
     WEFT_UNROLL
     for (int j = 0; j < 2 * slabs; ++j) {
       float* sum = sums[j / 2] + i + j % 2 * 2;
@@ -89,7 +89,7 @@ __device__ void make_tile(const Arguments<T>& a, ScaledShared<Height, Width, Kin
     write_tile<End, T>(shared, sums, a.out, place, round);
   } else {
     WEFT_UNROLL
-    for (int slab = 0; slab < slabs; ++slab) write_codes(a.scales, reach, shared, place, rows[slab], sums[slab]);
+    for (int slab = 0; slab < slabs; ++slab) write_codes(a.extras.scales, reach, shared, place, rows[slab], sums[slab]);
     publish_to_copies();
     meet_worker(worker);
     if (thread == 0) store_tile(shared.result[0], a.out, place.row, place.feature / 2);
@@ -118,7 +118,7 @@ class Unpacked {
   template <class T, class Memory, Ending End>
   void run() const {
     start<T, Memory>(multiply<T, Memory, End>, operands,
-                     End == Ending::residual ? operands.inputs[Matmul::residual] : operands.outputs[0], scales);
+                     End == Ending::residual ? operands.inputs[Matmul::residual] : operands.outputs[0], {scales});
   }
 
   Operands operands;

@@ -117,6 +117,8 @@ TEST_P(Products, GiveTheGradientOfASmallWeightOverVeryManyRows) {
     });
 }
 
+TEST_P(Products, OfManyRowsTakeInAGate) { check_each(expect_norms_and_gates, {{530, 72, 904}, {1700, 24, 856}}); }
+
 WEFT_ON_EACH_DEVICE(Products);
 
 TEST_P(OpTest, AnMlpInTrainingKeepsItsSumsAndTakesItsSlopeInTheProducts) {
