@@ -58,7 +58,7 @@ class Program::Runner {
   Graph graph;
 
  private:
-  static constexpr size_t most_buckets = 128;
+  static constexpr size_t most_buckets = 256;
 
   struct Constant {
     Variable variable;

@@ -9,7 +9,7 @@
 namespace weft {
 
 int64_t bucket_capacity(int64_t count) {
-  const int64_t step = std::bit_floor<uint64_t>(count) / (count > 1024 ? 16 : 8);
+  const int64_t step = std::bit_floor<uint64_t>(count) / (count > 4096 ? 32 : count > 1024 ? 16 : 8);
   return std::max<int64_t>(1, round_up(count, std::max<int64_t>(step, 1)));
 }
 

@@ -5,7 +5,7 @@
 
 namespace weft {
 
-/// The smallest capacity of a bucket that holds `count`. At most an eighth is spare, and a sixteenth above 1,024.
+/// The smallest capacity of a bucket that holds `count`. At most an eighth is spare, and less of large ones.
 int64_t bucket_capacity(int64_t count);
 
 class Symbols {

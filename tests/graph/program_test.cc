@@ -103,10 +103,10 @@ TEST(Buckets, WasteLittleAndAreFew) {
   for (int64_t count = 1; count <= 65536; ++count) {
     const int64_t capacity = bucket_capacity(count);
     ASSERT_GE(capacity, count);
-    ASSERT_LE(capacity - count, count / (count > 1024 ? 16 : 8));
+    ASSERT_LE(capacity - count, count / (count > 4096 ? 32 : count > 1024 ? 16 : 8));
     capacities.insert(capacity);
   }
-  EXPECT_LE(capacities.size(), 160);
+  EXPECT_LE(capacities.size(), 256);  // The plans that a program keeps.
 }
 
 TEST(Rewrites, LeaveSevenKernelsABlockAndOnlyTheRowsThatAreRead) {
