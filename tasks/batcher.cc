@@ -232,23 +232,25 @@ void Batcher::collect(Lock& lock, Flight& flight) {
       ticket.alone = true;
       put_back(ticket);
     } else {
-      example.pixels = {}, example.features = std::vector<float>();
       --*ticket.unfinished;
     }
   }
 }
 
 void Batcher::read_output(const Flight& flight) const {
-  std::byte* next = flight.landing.data();
-  for (const Ticket& ticket : flight.tickets) {
-    Example& example = *ticket.example;
-    const TensorView rows{next, pass_.dtype(), {pass_.rows(extent_of(example)) * pass_.width()}};
-    next += rows.bytes();
-    example.values.resize(rows.elements());
-    convert(rows, view_of(example.values));
+  std::vector<int64_t> starts{0};
+  for (const Ticket& ticket : flight.tickets)
+    starts.push_back(starts.back() + pass_.rows(extent_of(*ticket.example)) * pass_.width());
+  const TensorView output{flight.landing.data(), pass_.dtype(), {starts.back()}};
+  pass_.context().pool().for_each(std::ssize(flight.tickets), [&](int64_t i) {
+    Example& example = *flight.tickets[i].example;
+    example.values.resize(starts[i + 1] - starts[i]);
+    convert(output.slice(0, starts[i], starts[i + 1]), view_of(example.values));
     if (!std::ranges::all_of(example.values, [](float value) { return std::isfinite(value); }))
       example.error = "the result is not finite: a weight is not, or the values need a type of wider range (bf16, f32)";
-  }
+    else
+      example.pixels = {}, example.features = std::vector<float>();
+  });
 }
 
 }  // namespace weft

@@ -2,6 +2,7 @@
 #include "weft/tools/record_command.h"
 
 #include <unistd.h>
+#include <future>
 
 #include "weft/tools/console.h"
 
@@ -10,6 +11,7 @@ namespace {
 
 // Long records end a chunk early, so that memory does not follow the file.
 constexpr size_t max_chunk_bytes = 16 << 20;
+constexpr size_t bytes_per_write = 64 << 10;
 
 size_t bytes_of(const Record& record) {
   size_t bytes = record.ids ? record.ids->size() * sizeof(int32_t) : 0;
@@ -54,14 +56,24 @@ int RecordCommand::run() {
     std::vector<Record> records;
     for (const std::string& text : texts_) records.push_back({.line = std::ssize(records) + 1, .text = text});
     open();
-    process(std::move(records), [](int64_t number) { return fmt::format("input {}", number); });
+    const Place place = [](int64_t number) { return fmt::format("input {}", number); };
+    report(records, process(records, place), place);
   } else {
     RecordReader reader(input_, input_format_);
+    const Place place = [name = reader.name()](int64_t line) { return fmt::format("{}:{}", name, line); };
     const size_t limit = open();
+    std::future<void> printing;  // One chunk is printed while the next is answered.
     for (std::vector<Record> records; !(records = read_chunk(reader, limit)).empty();) {
-      process(std::move(records), [&](int64_t line) { return fmt::format("{}:{}", reader.name(), line); });
-      if (!isatty(STDOUT_FILENO)) show_status(fmt::format("{} inputs", tally_.inputs));
+      std::vector<Answer> answers = process(records, place);
+      if (printing.valid()) printing.get();
+      printing =
+          std::async(std::launch::async, [&, records = std::move(records), answers = std::move(answers)]() mutable {
+            report(records, std::exchange(answers, {}), place);
+            if (!isatty(STDOUT_FILENO)) show_status(fmt::format("{} inputs", tally_.inputs));
+          });
+      if (!reader.ready()) printing.get();
     }
+    if (printing.valid()) printing.get();
     show_status("");
   }
   if (tally_.truncated)
@@ -69,7 +81,7 @@ int RecordCommand::run() {
   return tally_.failed ? 1 : 0;
 }
 
-void RecordCommand::process(std::vector<Record> records, const std::function<std::string(int64_t)>& place) {
+std::vector<Answer> RecordCommand::process(std::span<Record> records, const Place& place) {
   std::vector<Record> sound;
   for (Record& record : records) {
     if (record.error.empty() && record.text_pair && !takes_pairs_)
@@ -78,8 +90,10 @@ void RecordCommand::process(std::vector<Record> records, const std::function<std
     if (!record.target) record.target = target_;
     if (record.error.empty()) sound.push_back(std::exchange(record, {.line = record.line}));
   }
-  const std::vector<Answer> answers = sound.empty() ? std::vector<Answer>() : answer(sound);
+  return sound.empty() ? std::vector<Answer>() : answer(sound);
+}
 
+void RecordCommand::report(std::span<Record> records, std::span<const Answer> answers, const Place& place) {
   std::string lines;
   std::vector<std::string> notes;
   auto next = answers.begin();
@@ -98,6 +112,7 @@ void RecordCommand::process(std::vector<Record> records, const std::function<std
       if (!json_ && has_one_argument()) return;
     }
     lines += '\n';
+    if (lines.size() >= bytes_per_write) print(lines), lines.clear();
   }
   tally_.inputs += std::ssize(records);
   print(lines);

@@ -68,7 +68,12 @@ class RecordCommand : public ModelCommand {
     int64_t inputs = 0, failed = 0, truncated = 0;
   };
 
-  void process(std::vector<Record> records, const std::function<std::string(int64_t)>& place);
+  /// Names an input by its line or number.
+  using Place = std::function<std::string(int64_t)>;
+
+  /// The answers of the records that have no error. Those keep only their line.
+  std::vector<Answer> process(std::span<Record> records, const Place& place);
+  void report(std::span<Record> records, std::span<const Answer> answers, const Place& place);
 
   std::vector<std::string> texts_;
   std::filesystem::path input_;
