@@ -49,10 +49,16 @@ class Tiling {
   // their count follow from the capacities alone.
   int count(int height) const { return rows_ / height + sequences_ + 1; }
 
+  WEFT_HOST_DEVICE int first_tile(int sequence, int height) const { return span(sequence).begin / height + sequence; }
+
   WEFT_HOST_DEVICE Tile tile(int index, int height) const {
-    const int sequence = last_sequence([&](int s) { return span(s).begin / height + s <= index; });
+    return tile_of(last_sequence([&](int s) { return first_tile(s, height) <= index; }), index, height);
+  }
+
+  /// The same, if its sequence is known.
+  WEFT_HOST_DEVICE Tile tile_of(int sequence, int index, int height) const {
     const RowSpan all = span(sequence);
-    const int first = all.begin + (index - all.begin / height - sequence) * height;
+    const int first = all.begin + (index - first_tile(sequence, height)) * height;
     return {sequence, {first, first + height < all.end ? first + height : all.end}};
   }
 

@@ -13,6 +13,18 @@
 
 namespace weft::cuda::tiled {
 
+/// `Tiling::tile` for a whole warp, whose lanes each try a sequence, so that few loads wait for one another.
+__device__ inline Tiling::Tile find_tile(const Tiling& tiling, int index) {
+  int sequence = 0;
+  for (int count = tiling.sequences() + 1; count > 1;) {
+    const int step = (count + warp_size - 1) / warp_size, ahead = threadIdx.x % warp_size * step;
+    const bool has_begun = ahead < count && tiling.first_tile(sequence + ahead, height) <= index;
+    const int passed = (__popc(__ballot_sync(all_lanes, has_begun)) - 1) * step;
+    sequence += passed, count = min(step, count - passed);
+  }
+  return tiling.tile_of(sequence, index, height);
+}
+
 /// The note on a query, if it is `present`. The four lanes that hold its row share the work.
 template <int Head, class T>
 __device__ SoftmaxNote take_note(const GradientOperands<T>& a, int query, int head, bool present) {
@@ -62,8 +74,8 @@ __global__ void __launch_bounds__(threads, Head > 64            ? 2
   const int heads_met = OwnsKeys ? a.heads.group : 1, own_heads = a.heads.count / heads_met;
   const int first_head = blockIdx.x % own_heads * heads_met;
   // The tiles with the most to do go first.
-  const Tiling::Tile tile = OwnsKeys ? a.key_tiling.tile(blockIdx.x / own_heads, height)
-                                     : a.query_tiling.tile((gridDim.x - 1 - blockIdx.x) / own_heads, height);
+  const Tiling::Tile tile = OwnsKeys ? find_tile(a.key_tiling, blockIdx.x / own_heads)
+                                     : find_tile(a.query_tiling, (gridDim.x - 1 - blockIdx.x) / own_heads);
   const int top = tile.rows.begin, rows = tile.rows.size();
   const int own_column = OwnsKeys ? a.key_column(first_head) : a.query_column(first_head);
   const auto column_sums = [&](int result) { return a.column_sums[result] + int64_t{blockIdx.x} * a.heads.size; };

@@ -78,6 +78,12 @@ TEST_P(OpTest, AttentionKeepsToEachSequenceAcrossTiles) {
     check_with_gradients([&](Trial& t) { packed_case(t, s, lengths, lengths); });
 }
 
+TEST_P(OpTest, AttentionFindsEachOfManySequences) {
+  std::vector<int32_t> lengths(1100);
+  for (size_t i = 0; i < lengths.size(); ++i) lengths[i] = i % 400 == 7 ? 66 : i * i % 3;
+  check_with_gradients([&](Trial& t) { packed_case(t, {1, 1, 8}, lengths, lengths); });
+}
+
 TEST_P(OpTest, AttentionTakesAnyHeadSize) {
   for (const Setting s :
        {Setting{3, 3, 26}, {2, 1, 80, true}, {1, 1, 128}, {1, 1, 256, true}, {1, 1, 520}, {2, 2, 1}, {1, 1, 37}})
