@@ -14,7 +14,7 @@ class EncoderCommand : public RecordCommand {
   size_t open() override {
     const bool on_gpu = loaded_.emplace(load()).context().device().is_cuda();
     // Several batches, so that reading overlaps running; but on the CPU few enough that answers keep coming.
-    return model().replicas() * (on_gpu ? 8192 : 256) / (model().facts().image ? 8 : 1);
+    return model().replicas() * (on_gpu ? 16384 : 256) / (model().facts().image ? 8 : 1);
   }
 
   const Model& model() const { return loaded_.value(); }
@@ -59,10 +59,18 @@ class Embed : public EncoderCommand {
 
  private:
   std::vector<Answer> answer(std::span<Record> records) override {
-    const auto results = model().embed_each(to_inputs(records, model().facts()), options_);
-    return format(
-        model().context().pool(), results, [&](size_t i) { return fmt::to_string(fmt::join(results[i].values, " ")); },
-        [&](size_t i, JsonLine& json) { json.add("embedding", results[i].values); });
+    // On a GPU, printing the numbers takes about as long as finding them.
+    std::vector<Answer> answers;
+    for (Embedding& result : model().embed_each(to_inputs(records, model().facts()), options_)) {
+      Answer& answer = answers.emplace_back(Answer{.error = result.error, .truncated = result.truncated});
+      answer.write_line = [this, result = std::move(result)] {
+        return line_for(
+            result, [&] { return fmt::to_string(fmt::join(result.values, " ")); },
+            [&](JsonLine& json) { json.add("embedding", result.values); });
+      };
+      if (!answer.error.empty()) answer.write_line = nullptr;
+    }
+    return answers;
   }
 
   EmbedOptions options_;

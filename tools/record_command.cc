@@ -57,18 +57,20 @@ int RecordCommand::run() {
     for (const std::string& text : texts_) records.push_back({.line = std::ssize(records) + 1, .text = text});
     open();
     const Place place = [](int64_t number) { return fmt::format("input {}", number); };
-    report(records, process(records, place), place);
+    ThreadPool alone(1);
+    report(records, process(records, place), place, alone);
   } else {
     RecordReader reader(input_, input_format_);
     const Place place = [name = reader.name()](int64_t line) { return fmt::format("{}:{}", name, line); };
     const size_t limit = open();
+    ThreadPool writers(model_options_.threads);
     std::future<void> printing;  // One chunk is printed while the next is answered.
     for (std::vector<Record> records; !(records = read_chunk(reader, limit)).empty();) {
       std::vector<Answer> answers = process(records, place);
       if (printing.valid()) printing.get();
       printing =
           std::async(std::launch::async, [&, records = std::move(records), answers = std::move(answers)]() mutable {
-            report(records, std::exchange(answers, {}), place);
+            report(records, std::move(answers), place, writers);
             if (!isatty(STDOUT_FILENO)) show_status(fmt::format("{} inputs", tally_.inputs));
           });
       if (!reader.ready()) printing.get();
@@ -93,7 +95,11 @@ std::vector<Answer> RecordCommand::process(std::span<Record> records, const Plac
   return sound.empty() ? std::vector<Answer>() : answer(sound);
 }
 
-void RecordCommand::report(std::span<Record> records, std::span<const Answer> answers, const Place& place) {
+void RecordCommand::report(std::span<Record> records, std::vector<Answer> answers, const Place& place,
+                           ThreadPool& pool) {
+  pool.for_each(std::ssize(answers), [&](int64_t i) {
+    if (answers[i].write_line) answers[i].line = std::exchange(answers[i].write_line, {})();
+  });
   std::string lines;
   std::vector<std::string> notes;
   auto next = answers.begin();

@@ -15,6 +15,8 @@ struct Answer {
   std::string error;
   std::string note;  ///< For the log.
   bool truncated = false;
+  /// If set, it makes the line, on other threads and while the next chunk is answered.
+  std::function<std::string()> write_line;
 };
 
 /// Inputs come from the arguments, or are streamed from a file in chunks. One that fails gets an empty line, or its
@@ -43,6 +45,16 @@ class RecordCommand : public ModelCommand {
   /// A text stands for a file where the model reads images.
   Inputs to_inputs(std::span<Record> records, const Facts& facts) const;
 
+  /// What `plain()` returns, or the JSON that `fill(json)` makes.
+  template <class Result, class Plain, class Fill>
+  std::string line_for(const Result& result, const Plain& plain, const Fill& fill) const {
+    if (!json_) return plain();
+    JsonLine json;
+    fill(json);
+    if (result.truncated) json.add("truncated", true);
+    return json.text();
+  }
+
   /// Calls `plain(i)` or `fill(i, json)` for each of `results` that has no error.
   template <class Result, class Plain, class Fill>
   std::vector<Answer> format(ThreadPool& pool, const std::vector<Result>& results, const Plain& plain,
@@ -51,12 +63,9 @@ class RecordCommand : public ModelCommand {
     pool.for_each(std::ssize(results), [&](int64_t i) {
       Answer& answer = answers[i];
       answer = {.error = results[i].error, .truncated = results[i].truncated};
-      if (!answer.error.empty()) return;
-      if (!json_) return void(answer.line = plain(i));
-      JsonLine json;
-      fill(i, json);
-      if (answer.truncated) json.add("truncated", true);
-      answer.line = json.text();
+      if (answer.error.empty())
+        answer.line = line_for(
+            results[i], [&] { return plain(i); }, [&](JsonLine& json) { fill(i, json); });
     });
     return answers;
   }
@@ -73,7 +82,7 @@ class RecordCommand : public ModelCommand {
 
   /// The answers of the records that have no error. Those keep only their line.
   std::vector<Answer> process(std::span<Record> records, const Place& place);
-  void report(std::span<Record> records, std::span<const Answer> answers, const Place& place);
+  void report(std::span<Record> records, std::vector<Answer> answers, const Place& place, ThreadPool& pool);
 
   std::vector<std::string> texts_;
   std::filesystem::path input_;
