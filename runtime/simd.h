@@ -24,6 +24,7 @@
 #endif
 
 /// A loop that is unrolled, so that the arrays which it indexes can stay in registers.
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define WEFT_EACH(index, count) _Pragma("GCC unroll 16") for (int index = 0; index < (count); ++index)
 
 namespace weft::simd {

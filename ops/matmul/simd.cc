@@ -78,7 +78,7 @@ bool has_vnni() {
 
 /// Dot products of four steps in each word, by the instruction for bytes.
 struct ByteDots {
-  static constexpr int height = tile_height;
+  [[maybe_unused]] static constexpr int height = tile_height;
   static constexpr int byte_of_step[4] = {0, 1, 2, 3};  ///< Within a word of weights.
 
   Words quads;

@@ -127,7 +127,7 @@ TEST(Convert, VectorsRoundAsSingleElementsDo) {
     for (const uint32_t low : {0x0000, 0x0fff, 0x1000, 0x3000, 0x7fff, 0x8000, 0x8001})
       values.push_back(std::bit_cast<float>(high << 16 | low));
   const auto one_at_a_time = [](const Tensor& from, DType type) {
-    const Tensor apart = Tensor(type, {from.elements(), 2}).transpose(0, 1).slice(0, 0, 1);
+    Tensor apart = Tensor(type, {from.elements(), 2}).transpose(0, 1).slice(0, 0, 1);
     convert(from.reshape({1, from.elements()}), apart);
     return apart;
   };

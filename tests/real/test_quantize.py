@@ -57,7 +57,7 @@ def test_perplexity_of_gpt2_moves_by_under_one_percent(weft, count, kinds):
 @large
 def test_int8_keeps_that_bound_on_a_llama(weft):
     """fp8 does not, and the manual says so."""
-    changes = changes_of_perplexity(weft, "HuggingFaceTB/SmolLM2-135M-Instruct", 4, KINDS)
+    changes = changes_of_perplexity(weft, "HuggingFaceTB/SmolLM2-135M-Instruct", 24, KINDS)
     assert all(0 < abs(changes[kind]) < 0.01 for kind in KINDS[1:])
 
 

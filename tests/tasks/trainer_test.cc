@@ -351,6 +351,17 @@ TEST_P(Training, RefusesBadBatchesAndOptions) {
   EXPECT_EQ(trainer.steps(), 0);
 }
 
+TEST_P(Training, ReachesWhatWasCompiledBeforeItFromConvertedWeights) {
+  const auto ask = [](const Model& model) {
+    return model.score({Prompt{.ids = std::vector{5, 6, 7}}}).front().logprob;
+  };
+  const Model asked = open(checkpoint("gpt2"), bf16), fresh = open(checkpoint("gpt2"), bf16);
+  const auto before = ask(asked);
+  for (const Model& model : {asked, fresh}) Trainer(model, {.learning_rate = 1e-2}).step(gpt2.batch(0));
+  EXPECT_NE(ask(asked), before);
+  EXPECT_EQ(ask(asked), ask(fresh));
+}
+
 TEST_P(Training, ARequestSeesOneVersionOfTheWeights) {
   constexpr int steps = 12;
   const TrainOptions options{.learning_rate = 1e-2};
