@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "weft/formats/markup.h"
 #include "weft/runtime/require.h"
 #include "weft/tools/pictures.h"
 #include "weft/tools/table.h"
@@ -137,7 +138,7 @@ std::vector<LayerSteps> layers_of(const PlanSummary& plan) {
 }
 
 std::string draw_graph(const PlanSummary& plan, std::string_view title) {
-  return fmt::format("digraph {{\n  label={}\n{}{}}}\n", in_quotes(title), style, GraphPicture(plan).text());
+  return fmt::format("digraph {{\n  label={}\n{}{}}}\n", in_quotes(printable(title)), style, GraphPicture(plan).text());
 }
 
 }  // namespace weft::tools

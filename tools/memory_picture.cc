@@ -4,6 +4,7 @@
 #include <bit>
 #include <map>
 
+#include "weft/formats/markup.h"
 #include "weft/runtime/require.h"
 #include "weft/tools/pictures.h"
 #include "weft/tools/table.h"
@@ -18,15 +19,6 @@ constexpr double legend_top = bottom + 66, legend_line = 20, character_width = 7
 /// For the kinds of value that take the most room. The rest are grey.
 constexpr std::array colours{"#4477aa", "#ee6677", "#228833", "#ccbb44", "#66ccee", "#aa3377", "#ee9944", "#332288"};
 constexpr const char* grey = "#b4b4b4";
-
-std::string escaped(std::string_view text) {
-  std::string safe;
-  for (const unsigned char character : text) {
-    const bool is_markup = character == '<' || character == '>' || character == '&';
-    safe += is_markup ? fmt::format("&#{};", int{character}) : std::string(1, character < ' ' ? ' ' : character);
-  }
-  return safe;
-}
 
 class MemoryPicture {
  public:
@@ -75,7 +67,7 @@ class MemoryPicture {
   }
 
   void add_text(double x, double y, std::string_view text, std::string_view attributes = "") {
-    text_ += fmt::format("<text x=\"{:.1f}\" y=\"{:.1f}\" {}>{}</text>\n", x, y, attributes, escaped(text));
+    text_ += fmt::format("<text x=\"{:.1f}\" y=\"{:.1f}\" {}>{}</text>\n", x, y, attributes, as_xml_text(text));
   }
 
   void add_box(double x, double y, double across, double down, std::string_view fill, std::string_view tip = "") {
@@ -83,7 +75,7 @@ class MemoryPicture {
                          fill);
     text_ += tip.empty()
                  ? "/>\n"
-                 : fmt::format(" stroke=\"white\" stroke-width=\"0.4\"><title>{}</title></rect>\n", escaped(tip));
+                 : fmt::format(" stroke=\"white\" stroke-width=\"0.4\"><title>{}</title></rect>\n", as_xml_text(tip));
   }
 
   /// Shades every other layer, and names each as fully as there is room for.

@@ -1,13 +1,12 @@
 // Draws loss against steps, on axes with round ticks.
 #include "weft/tasks/training/job_curve.h"
 
-#include <utf8proc.h>
-
 #include <algorithm>
 #include <cmath>
 #include <sstream>
 
 #include "weft/formats/json.h"
+#include "weft/formats/markup.h"
 
 namespace weft {
 namespace {
@@ -41,26 +40,6 @@ struct Axis {
   double start, interval;
   int count;
 };
-
-/// XML takes neither control characters nor broken UTF-8, even escaped.
-std::string as_text(std::string_view text) {
-  std::string escaped;
-  for (size_t shown = 0; !text.empty(); ++shown) {
-    if (shown == max_title_characters) return escaped + "...";
-    utf8proc_int32_t character = 0;
-    const auto length =
-        utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &character);
-    if (length < 0 || character < ' ' || character == 0xfffe || character == 0xffff) {
-      escaped += ' ';
-    } else if (character == '<' || character == '>' || character == '&') {
-      escaped += fmt::format("&#{};", character);
-    } else {
-      escaped += text.substr(0, length);
-    }
-    text.remove_prefix(std::max<int64_t>(length, 1));
-  }
-  return escaped;
-}
 
 /// Averages neighbours, where there are more points than pixels.
 std::vector<Point> thinned(const std::vector<Point>& points) {
@@ -101,7 +80,8 @@ std::string loss_curve(std::string_view title, std::string_view metrics) {
       R"(font-family="sans-serif" font-size="12" fill="#444">)",
       width, height);
   add(R"(<rect width="100%" height="100%" fill="white"/>)");
-  add(R"(<text x="{}" y="32" font-size="15" fill="#111">{}</text>)", left, as_text(title));
+  add(R"(<text x="{}" y="32" font-size="15" fill="#111">{}</text>)", left,
+      as_xml_text(printable(title, max_title_characters)));
   add(R"(<text x="{}" y="{}" text-anchor="middle">step</text>)", (left + right) / 2, bottom + 40);
   add(R"svg(<text transform="translate(18 {}) rotate(-90)" text-anchor="middle">loss</text>)svg", (top + bottom) / 2);
   for (int i = 0; i <= losses.count; ++i) {

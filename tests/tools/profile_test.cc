@@ -73,6 +73,13 @@ TEST_F(Pictures, DrawRepeatedLayersOnceAndKeepNamesAsText) {
   expect_refusal("weft inspect $M/bert --draw-graph b.png", 2, "should end in .dot");
 }
 
+TEST_F(Pictures, AreUtf8WhateverTheNameOfTheModel) {
+  const Finished drawn = run(R"(name=$'caf\xe9\x01é\xe2\x82'; cp -r $M/bert "$name"
+    weft inspect "$name" --draw-graph b.dot --draw-memory b.svg > /dev/null; cat b.dot b.svg)");
+  EXPECT_THAT(drawn.out, HasSubstr("label=\"caf  é , 1 x"));
+  EXPECT_THAT(drawn.out, HasSubstr(">caf  é , 1 x"));
+}
+
 TEST_P(Profiling, RegionsThatLiveTogetherShareNoByteAndHoldEveryOperand) {
   for (const char* name : {"bert", "bart", "gpt2", "vit"}) {
     const PlanSummary plan = load(name).summarize(3, 20);
