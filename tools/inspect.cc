@@ -29,6 +29,13 @@ std::string describe_steps(const PlanSummary& plan) {
   return table(rows);
 }
 
+std::string describe_size(const Model& model, int64_t batch, int64_t length) {
+  if (model.engine()) return fmt::format("{} x {}", batch, length);
+  if (model.facts().image) return fmt::format("{} x 1 image", batch);
+  if (model.facts().graph) return fmt::format("{} x 1 node of {} edges", batch, length);
+  return fmt::format("{} x {} {}", batch, length, model.facts().feature_count ? "rows" : "tokens");
+}
+
 class Inspect : public ModelCommand {
  public:
   Inspect()
@@ -37,8 +44,8 @@ class Inspect : public ModelCommand {
                      "  weft inspect gpt2 --random-weights --config n_layer=2 --profile\n"
                      "  weft inspect openai-community/gpt2 --draw-graph graph.dot --draw-memory memory.svg") {
     add_model();
-    add_count("--batch", batch_, "Sequences or images to plan for; by default 1");
-    add_count("--length", length_, "Tokens in each sequence; by default 128, or the model's limit");
+    add_count("--batch", batch_, "Sequences, images or nodes to plan for; by default 1");
+    add_count("--length", length_, "Tokens of a sequence, or edges of a node; by default 128, or the model's limit");
     add("--json", json_, "Prints one JSON object");
     add_file("--draw-graph", graph_picture_, "Writes the kernels as a .dot file, for Graphviz");
     add_file("--draw-memory", memory_picture_, "Writes the memory plan over time as an .svg file");
@@ -54,8 +61,7 @@ class Inspect : public ModelCommand {
     const Facts facts = model.engine() ? Facts{.model_type = "engine", .architecture = model_} : model.facts();
     const int64_t length = length_ ? length_ : std::min<int64_t>(128, facts.max_positions.value_or(128));
     const PlanSummary plan = model.summarize(batch_, length);
-    const std::string size = fmt::format(
-        "{} x {}", batch_, facts.image ? "1 image" : fmt::format("{}{}", length, model.engine() ? "" : " tokens"));
+    const std::string size = describe_size(model, batch_, length);
     const std::string title = fmt::format("{}, {}, {} on {}", model_, size, model.dtype(), model.context().device());
     if (!graph_picture_.empty()) write_atomically(graph_picture_, overwrite_, draw_graph(plan, title));
     if (!memory_picture_.empty()) write_atomically(memory_picture_, overwrite_, draw_memory(plan, title));

@@ -27,6 +27,7 @@ TEST_F(GraphCommand, ClassifyPrintsALineForEachNode) {
     EXPECT_TRUE(plain.lines().at(node).starts_with(best + '\t'));
   }
   EXPECT_THAT(run("weft inspect G/pyg").out, ::testing::HasSubstr("graph_attention"));
+  EXPECT_THAT(run("weft inspect G/pyg --batch 9 --length 4").out, ::testing::HasSubstr("9 x 1 node of 4 edges"));
 
   expect_refusal("weft classify G/dgl --graph G/files/edges-rows.npy", 2, "--graph needs --features");
   expect_refusal("weft classify G/dgl text --graph G/small.npz", 2, "not both");
