@@ -22,7 +22,6 @@ struct Sample {
   std::shared_ptr<const Subgraph> subgraph;
 };
 
-ScoreFunction parse_function(std::string_view name);
 const Keywords<ModelOptions>& model_keywords();
 /// Unless the caller takes the log, it goes to `logging`.
 ModelOptions with_logging(ModelOptions options);

@@ -1,22 +1,12 @@
 // Loading a Model, its inputs, and its tasks other than generation.
 #include "weft/python/bindings.h"
+#include "weft/tasks/choices.h"
 #include "weft/tasks/training/batch_inputs.h"
-#include "weft/tasks/training/spellings.h"
 
 namespace weft::python {
 namespace {
 
 using namespace nb::literals;
-
-Pooling parse_pooling(std::string_view name) {
-  using enum Pooling;
-  return std::array{mean, first, max,
-                    last}[parse_spelling<int>("pooling", name, Spellings<4>{"mean", "cls", "max", "last"})];
-}
-
-Quantization parse_quantization(std::string_view name) {
-  return parse_spelling<Quantization>("quantize", name, Spellings<4>{"none", "fp8", "int8", "int8-weights"});
-}
 
 ModelOutput parse_output(std::string_view name) {
   return parse_spelling<ModelOutput>("output", name, Spellings<2>{"hidden_states", "logits"});
@@ -104,7 +94,7 @@ void def_encoding(nb::class_<Model>& model) {
 
   def_task<Input, ClassifyOptions>(model, "classify", "inputs", "list[Classification]",
                                    "Labels of texts, pairs, tokens or images.",
-                                   {{"function_to_apply", &ClassifyOptions::function_to_apply, parse_function},
+                                   {{"function_to_apply", &ClassifyOptions::function_to_apply, parse_score_function},
                                     {"top_k", &ClassifyOptions::top_k},
                                     {"group_entities", &ClassifyOptions::group_entities},
                                     {"truncate", &ClassifyOptions::truncate},
@@ -112,9 +102,10 @@ void def_encoding(nb::class_<Model>& model) {
                                     {"cancel", &ClassifyOptions::cancel}},
                                    &Model::classify);
 
-  const Keywords<RerankOptions> reranking{{"function_to_apply", &RerankOptions::function_to_apply, parse_function},
-                                          {"max_length", &RerankOptions::max_length},
-                                          {"cancel", &RerankOptions::cancel}};
+  const Keywords<RerankOptions> reranking{
+      {"function_to_apply", &RerankOptions::function_to_apply, parse_score_function},
+      {"max_length", &RerankOptions::max_length},
+      {"cancel", &RerankOptions::cancel}};
   const std::string positional = "self, query: str, texts: " + Value<std::vector<Input>>::type();
   model.def(
       "rerank",
@@ -180,10 +171,6 @@ void def_descriptions(nb::class_<Model>& model) {
 }
 
 }  // namespace
-
-ScoreFunction parse_function(std::string_view name) {
-  return parse_spelling<ScoreFunction>("function_to_apply", name, Spellings<3>{"none", "softmax", "sigmoid"});
-}
 
 const Keywords<ModelOptions>& model_keywords() {
   using Options = ModelOptions;

@@ -1,5 +1,6 @@
 // Graphs, their samples, and the classes of their nodes.
 #include "weft/python/bindings.h"
+#include "weft/tasks/choices.h"
 
 namespace weft::python {
 namespace {
@@ -56,7 +57,7 @@ void bind_sampler(nb::module_& module) {
 void bind_nodes(nb::module_& module, nb::class_<Model>& model) {
   bind_adjacency(module);
   bind_sampler(module);
-  const Keywords<NodeOptions> keywords{{"function_to_apply", &NodeOptions::function_to_apply, parse_function},
+  const Keywords<NodeOptions> keywords{{"function_to_apply", &NodeOptions::function_to_apply, parse_score_function},
                                        {"batch_nodes", &NodeOptions::batch_nodes}};
   model.def(
       "classify_nodes",

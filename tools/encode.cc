@@ -1,5 +1,6 @@
 // `weft embed`, `weft classify` and `weft rerank`.
 #include "weft/formats/npy.h"
+#include "weft/tasks/choices.h"
 #include "weft/tasks/nodes/classify_nodes.h"
 #include "weft/tools/console.h"
 #include "weft/tools/record_command.h"
@@ -25,10 +26,7 @@ class EncoderCommand : public RecordCommand {
 
   void add_score_function(std::optional<ScoreFunction>& target) {
     add("--function-to-apply", "softmax|sigmoid|none", "What turns logits into scores; by default the checkpoint's",
-        [&target](std::string_view text) {
-          using enum ScoreFunction;
-          target = choose<ScoreFunction>(text, {{"softmax", softmax}, {"sigmoid", sigmoid}, {"none", none}});
-        });
+        [&target](std::string_view text) { target = parse_score_function(text); });
   }
 
  private:
@@ -46,10 +44,7 @@ class Embed : public EncoderCommand {
     add_inputs("Texts, or image files");
     add_text_pair();
     add("--pooling", "mean|cls|max|last", "By default the model's own; or else mean for text, and cls for images",
-        [&](std::string_view text) {
-          using enum Pooling;
-          options_.pooling = choose<Pooling>(text, {{"mean", mean}, {"cls", first}, {"max", max}, {"last", last}});
-        });
+        [&](std::string_view text) { options_.pooling = parse_pooling(text); });
     add("--normalize", options_.normalize, "Scales vectors to unit length; =false turns the model's own setting off");
     add("--prompt", options_.prompt, "Goes before each text");
     add("--prompt-name", options_.prompt_name, "One of the model's own prompts, such as query");

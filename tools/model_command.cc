@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "weft/tasks/choices.h"
 #include "weft/tasks/replicas.h"
 #include "weft/tools/console.h"
 #include "weft/tools/profile_report.h"
@@ -45,11 +46,7 @@ void ModelCommand::add_model_options() {
   });
   add("--quantize", "fp8|int8|int8-weights",
       "Trades a little accuracy for speed: int8 on a CPU; on a GPU, int8 for decoding and fp8 for large batches",
-      [&](std::string_view text) {
-        target.quantize = choose<Quantization>(
-            text,
-            {{"fp8", Quantization::fp8}, {"int8", Quantization::int8}, {"int8-weights", Quantization::int8_weights}});
-      });
+      [&](std::string_view text) { target.quantize = parse_quantization(text); });
   add("--threads", "N", "CPU threads; by default one per CPU", [&](std::string_view text) {
     Value<int>::read(text, target.threads);
     require(target.threads >= 0 && target.threads <= max_threads, "expected 0 to {}, but found {}", max_threads, text);
