@@ -162,6 +162,7 @@ void Batcher::launch(Lock& lock, Flight& flight) {
     ++launched_;
   } else if (flight.tickets.size() == 1) {
     flight.tickets[0].example->error = failure;
+    flight.tickets[0].example->model_failed = !too_large;
     --*flight.tickets[0].unfinished;
   } else {
     const int64_t others = waiting_tokens_;
@@ -232,6 +233,7 @@ void Batcher::collect(Lock& lock, Flight& flight) {
       ticket.alone = true;
       put_back(ticket);
     } else {
+      example.model_failed = !example.error.empty();
       --*ticket.unfinished;
     }
   }

@@ -44,9 +44,10 @@ using Inputs = ListOf<Input>;
 
 /// What every result says about its input.
 struct Outcome {
-  int64_t tokens = 0;      ///< How many the model read.
-  bool truncated = false;  ///< Whether the text was cut to fit.
-  std::string error;       ///< If not empty, why this input failed. The result then holds no values.
+  int64_t tokens = 0;         ///< How many the model read.
+  bool truncated = false;     ///< Whether the text was cut to fit.
+  std::string error;          ///< If not empty, why this input failed. The result then holds no values.
+  bool model_failed = false;  ///< The error is the model's or the device's, and not the input's.
 };
 
 /// What is unset follows the model's sentence-transformers modules.

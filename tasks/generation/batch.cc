@@ -26,9 +26,10 @@ void Batch::withdraw(Request& request) {
   has_withdrawals_ = true;
 }
 
-void Batch::end(Request& request, std::string error) {
+void Batch::end(Request& request, std::string error, bool model_failed) {
   if (std::exchange(request.over, true)) return;
   request.error = std::move(error);
+  request.model_failed = model_failed;
   events_.push_back({&request});
 }
 
@@ -38,7 +39,8 @@ void Batch::attempt(const Requests& requests, const Work& work) {
   try {
     work();
   } catch (const std::exception& failure) {
-    for (const auto& item : requests) end(*item.request, failure.what());
+    const bool too_large = dynamic_cast<const OutOfMemory*>(&failure) != nullptr;
+    for (const auto& item : requests) end(*item.request, failure.what(), !too_large);
   }
 }
 
@@ -160,7 +162,7 @@ void Batch::read(Flight& flight) {
     try {
       request->hypotheses.extend(own, request->forces_end(index));
     } catch (const Error& error) {
-      end(*request, error.what());
+      end(*request, error.what(), !std::ranges::all_of(own, &SearchRecord::finite));
     }
     if (request->over || request->hypotheses.done())
       end(*request);
@@ -179,9 +181,9 @@ std::span<const Event> Batch::advance() {
     admit();
     attempt(running_, [&] { launch_step(); });
   } catch (const std::exception& failure) {  // The device is lost. No caller may be left to wait for it.
-    for (const auto& request : arrived_) end(*request, failure.what());
-    for (const auto& request : waiting_) end(*request, failure.what());
-    for (const Running& running : running_) end(*running.request, failure.what());
+    for (const auto& request : arrived_) end(*request, failure.what(), true);
+    for (const auto& request : waiting_) end(*request, failure.what(), true);
+    for (const Running& running : running_) end(*running.request, failure.what(), true);
     arrived_.clear(), waiting_.clear();
   }
   // Separate groups are the one case in which a step depends on what has ended.

@@ -53,7 +53,7 @@ class Batch {
     Marker marker;
   };
 
-  void end(Request& request, std::string error = {});
+  void end(Request& request, std::string error = {}, bool model_failed = false);
   template <class Requests, class Work>
   void attempt(const Requests& requests, const Work& work);
   void sweep();

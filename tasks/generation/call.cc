@@ -72,7 +72,7 @@ void Call::finish(const Request& request) {
     output.hypotheses = request.hypotheses.best();
     transcribe(request, std::span(output.hypotheses[0].ids).subspan(transcript ? transcript->length() : 0), true);
   } else {
-    results_[output.input] = {.error = request.error};
+    results_[output.input] = {.error = request.error, .model_failed = request.model_failed};
     return;
   }
 

@@ -96,6 +96,7 @@ TEST_P(Batching, ResultThatIsNotFiniteFailsAlone) {
   const auto results = load(scratch.path()).embed_each({"hi", "dog", ""});
   EXPECT_THAT(results[0].values, is_near(expected("mean")[0]));
   EXPECT_THAT(results[1].error, HasSubstr("not finite"));
+  EXPECT_TRUE(results[1].model_failed && !results[0].model_failed && !results[2].model_failed);
   EXPECT_TRUE(results[1].values.empty());
   EXPECT_THAT(results[2].values, is_near(expected("mean")[1]));
 }
