@@ -4,6 +4,7 @@
 
 #include "tests/tasks/tiny_models.h"
 #include "tests/tools/server.h"
+#include "weft/formats/safetensors.h"
 
 namespace weft::testing {
 namespace {
@@ -141,6 +142,9 @@ TEST_F(Serve, RefusesWhatItCannotDoAndNamesTheCause) {
   expect_error(complete({{"prompt", {5, 72}}}), 400, "72");
   expect_error(complete({{"prompt", std::vector(64, 5)}, {"stream", true}}), 400, "64 positions");
   expect_error(complete({{"prompt", std::vector(101, 5)}}), 400, "--max-tokens");
+  expect_error(complete({{"prompt", std::string(8'000'000, 'a')}}), 400, "8000000 bytes are too many");
+  expect_error(complete({{"prompt", expected("texts")[4]}}), 400, "tokens are more than the limit of 100");
+  expect_error(server.post("/rerank", {{"query", expected("texts")[4]}, {"texts", {"a"}}}), 422, "--max-tokens");
   expect_error(complete({{"max_tokens", 101}}), 400, "--max-tokens");
   expect_error(complete({{"prompt", Json::array({"a", "b"})}, {"n", 2}}), 400, "--max-batch");
   expect_error(complete({{"top_p", 2}, {"stream", true}}), 400, "top_p");
@@ -151,6 +155,34 @@ TEST_F(Serve, RefusesWhatItCannotDoAndNamesTheCause) {
   expect_error(server.post("/v1/chat/completions", {}), 404, "/v1/completions");
   expect_error(server.get("/v1/embeddings"), 405, "POST");
   EXPECT_EQ(complete({{"presence_penalty", 0}, {"user", "me"}}).status, 200);
+}
+
+TEST_F(Serve, AResultThatIsNotFiniteIsTheServersFailure) {
+  for (const char* name : {"embedder", "gpt2", "ranker"}) {
+    const std::filesystem::path copy = scratch.path() / name;
+    std::filesystem::copy(tiny(name), copy, std::filesystem::copy_options::recursive);
+    Tensors weights = read_safetensors(tiny(name) + "/model.safetensors");
+    for (auto& [key, values] : weights)
+      if (key.ends_with("position_embeddings.weight") || key.ends_with("wpe.weight"))  // Past the warm-up's few.
+        (values = values.to(f32)).span<float>()[8 * values.width()] = NAN;
+    write_safetensors(copy / "model.safetensors", weights, {}, true);
+  }
+  const ServerProcess server(fmt::format("{0}/embedder {0}/gpt2 {0}/ranker", scratch.path()));
+  const std::string text = "the cat the cat the cat the cat the cat";
+  const Json body{{"input", text}, {"prompt", text}, {"query", text}, {"texts", {text}}};
+  for (const char* path : {"/v1/embeddings", "/v1/completions", "/rerank"})
+    expect_error(server.post(path, body), 500, "not finite");
+  EXPECT_THAT(server.post("/v1/completions", with(body, {{"stream", true}})).body, HasSubstr("server_error"));
+  EXPECT_THAT(server.log(), HasSubstr("not finite"));
+  expect_error(server.post("/v1/embeddings", {{"input", {9999}}}), 400, "9999");
+}
+
+TEST_F(Serve, ANameWithMarkupStaysText) {
+  const ServerProcess server(R"($M/embedder --name '<a> "b"\é')");
+  const std::string name = R"(<a> "b"\é)";
+  EXPECT_EQ(server.get("/v1/models").json()["data"][0]["id"], name);
+  EXPECT_EQ(server.post("/v1/embeddings", {{"input", "hi"}, {"model", name}}).json()["model"], name);
+  EXPECT_TRUE(server.reports(R"(weft_inputs_total{model="<a> \"b\"\\é"} 1)"));
 }
 
 TEST_F(Serve, AnyValueOfAnyFieldGetsAnAnswerThatIsNoFailure) {
@@ -284,6 +316,7 @@ TEST_F(Serve, DoesNotStartWhereItCannotServe) {
   expect_refusal(fmt::format("weft serve $M/embedder --port {}", server.port()), 1, "already in use");
   expect_refusal("weft serve $M/vit --port 0", 1, "does not read text");
   expect_refusal("weft serve $M/bert $M/bert --port 0", 2, "two models are named");
+  expect_refusal(R"(weft serve $M/bert --name $'caf\xe9' --port 0)", 2, "no name that a client can write");
   expect_refusal("WEFT_API_KEY= weft serve $M/bert --port 0", 2, "key is empty");
 }
 

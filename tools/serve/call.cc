@@ -2,6 +2,12 @@
 #include "weft/tools/serve/call.h"
 
 namespace weft::serve {
+namespace {
+
+/// On average over a text. Prose has about 4.
+constexpr int64_t most_bytes_per_token = 64;
+
+}  // namespace
 
 void Call::require_batch(std::string_view key, int64_t count) const {
   require(count > 0, bad_request, "'{}' is empty", key);
@@ -12,6 +18,14 @@ void Call::require_batch(std::string_view key, int64_t count) const {
 void Call::require_tokens(std::string_view what, int64_t count) const {
   require(count <= limits.tokens, "{}: {} tokens are more than the limit of {} (--max-tokens)", what, count,
           limits.tokens);
+}
+
+std::vector<int32_t> Call::tokenize(std::string_view key, const std::string& text) const {
+  require(std::ssize(text) / most_bytes_per_token <= limits.tokens,
+          "{}: {} bytes are too many for the limit of {} tokens (--max-tokens)", key, text.size(), limits.tokens);
+  std::vector<int32_t> ids = model.tokenize(text);
+  require_tokens(key, std::ssize(ids));
+  return ids;
 }
 
 Inputs Call::texts_or_ids(std::string_view key) const {
@@ -30,7 +44,7 @@ Inputs Call::texts_or_ids(std::string_view key) const {
 }
 
 void Call::accept(size_t index, const Outcome& outcome) const {
-  require(outcome.error.empty(), "input {}: {}", index, outcome.error);
+  require_success("input", index, outcome);
   require(!outcome.truncated || field_or(body, "truncate", true),
           "input {} is longer than the model's {} tokens, and 'truncate' is false", index, outcome.tokens);
   ++usage.inputs, usage.truncated += outcome.truncated, usage.input_tokens += outcome.tokens;

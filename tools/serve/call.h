@@ -11,7 +11,7 @@ namespace weft::serve {
 /// Of one request.
 struct Limits {
   int64_t batch = 2048;   ///< Inputs, or sequences to generate.
-  int64_t tokens = 8192;  ///< Of a prompt, a completion, or an input that is given as ids.
+  int64_t tokens = 8192;  ///< Of a prompt, a completion, a query, or an input that is given as ids.
 };
 
 struct Call {
@@ -23,11 +23,19 @@ struct Call {
 
   void require_batch(std::string_view key, int64_t count) const;
   void require_tokens(std::string_view what, int64_t count) const;
+  /// Within the limit of tokens. A text that is far beyond it is refused unread.
+  std::vector<int32_t> tokenize(std::string_view key, const std::string& text) const;
   /// OpenAI's forms: a text, a list of texts, a list of token ids, or a list of such lists.
   Inputs texts_or_ids(std::string_view key) const;
   /// Counts what the model read. It throws if input `index` failed, or was cut against the request's `truncate`.
   void accept(size_t index, const Outcome& outcome) const;
 };
+
+/// Throws the error of an Outcome or a Generation, as the server's own if the request is not to blame.
+void require_success(std::string_view what, size_t index, const auto& result) {
+  require(!result.model_failed, internal_error, "{} {}: {}", what, index, result.error);
+  require(result.error.empty(), "{} {}: {}", what, index, result.error);
+}
 
 // OpenAI's.
 Response embed(const Call& call);

@@ -39,6 +39,7 @@ Response rerank(const Call& call) {
   const auto texts = field<std::vector<std::string>>(call.body, "texts");
   const bool return_text = field_or(call.body, "return_text", false);
   call.require_batch("texts", std::ssize(texts));
+  call.tokenize("query", query);  // Bounds it, since it is read again with each text.
   const std::vector<Relevance> results =
       call.model.rerank(query, texts, {.function_to_apply = score_function(call), .cancel = call.client_left});
 

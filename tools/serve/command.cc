@@ -1,6 +1,7 @@
 // `weft serve`.
 #include <algorithm>
 
+#include "weft/formats/markup.h"
 #include "weft/tools/console.h"
 #include "weft/tools/model_command.h"
 #include "weft/tools/serve/listener.h"
@@ -32,7 +33,7 @@ class Serve : public ModelCommand {
     add("--max-body", "SIZE", "Of a request; by default 8MiB",
         [this](std::string_view text) { max_body_bytes_ = std::min<size_t>(parse_bytes(text), INT32_MAX); });
     add_count("--max-batch", service_.limits.batch, "Inputs or completions in a request; by default 2048");
-    add_count("--max-tokens", service_.limits.tokens, "Of a prompt, a completion or a list of ids; by default 8192");
+    add_count("--max-tokens", service_.limits.tokens, "Of a prompt, query, completion or list of ids; by default 8192");
     add_model_options();
   }
 
@@ -59,8 +60,11 @@ class Serve : public ModelCommand {
   void check_usage() {
     require_usage(names_.size() == models_.size(), "--name must be given once for each of the {} models",
                   models_.size());
-    for (const std::string& name : names_)
+    for (const std::string& name : names_) {
+      require_usage(!name.empty() && printable(name) == name, "'{}' is no name that a client can write; see --name",
+                    printable(name));
       require_usage(std::ranges::count(names_, name) == 1, "two models are named '{}'; see --name", name);
+    }
     require_usage(!host_.empty(), "--host is empty");
     if (const char* key = std::getenv("WEFT_API_KEY"); key && !api_key_) api_key_ = key;
     require_usage(api_key_ != "", "the API key is empty");  // As from a variable that was not set.

@@ -74,8 +74,7 @@ CompletionRequest::CompletionRequest(const Call& call)
   const Inputs inputs = call.texts_or_ids("prompt");
   call.require_batch("prompt", std::ssize(inputs) * std::max(choices, options.num_beams.value_or(1)));
   for (const Input& input : inputs) {
-    const std::vector<int32_t> ids = input.ids ? *input.ids : call.model.tokenize(input.text);
-    call.require_tokens("prompt", std::ssize(ids));
+    const std::vector<int32_t> ids = input.ids ? *input.ids : call.tokenize("prompt", input.text);
     prompts.push_back({.ids = ids});
     echoes.push_back(!echo ? "" : input.ids ? call.model.tokenizer().decode(ids) : input.text);
   }

@@ -64,8 +64,7 @@ class Completion {
  private:
   std::vector<Generation> generate(const GenerateOptions& options) const {
     std::vector<Generation> generations = call_.model.generate(request_.prompts, options);
-    for (size_t i = 0; i < generations.size(); ++i)
-      require(generations[i].error.empty(), "prompt {}: {}", i, generations[i].error);
+    for (size_t i = 0; i < generations.size(); ++i) require_success("prompt", i, generations[i]);
     return generations;
   }
 

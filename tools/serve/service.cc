@@ -95,7 +95,7 @@ class Service::Visit {
  private:
   bool is_openai() const { return path_ != "/rerank" && path_ != "/predict"; }
 
-  /// Any Error is the request's fault, unless a device is lost.
+  /// Whatever failed, a lost device is the cause to report.
   Response blaming_the_device(const std::function<Response()>& work) const try { return work(); } catch (const Error&) {
     if (call) service_.catalog_.require_health();
     throw;
