@@ -1,6 +1,8 @@
 """`weft serve` with OpenAI's own client and Prometheus's own parser, against transformers on real checkpoints."""
 
 import base64
+import contextlib
+import csv
 import json
 import os
 import subprocess
@@ -27,16 +29,22 @@ PROMPT = "The capital of France is"
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated")
 
 
-@pytest.fixture(scope="module")
-def address():
+@contextlib.contextmanager
+def serving(*models):
     device = os.environ.get("WEFT_DEVICE", "cpu")
-    command = [BINARY, "serve", MINILM, GPT2, T5, RANKER, "--port", "0", "--dtype", "f32", "--device", device]
+    command = [BINARY, "serve", *models, "--port", "0", "--dtype", "f32", "--device", device]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | {"WEFT_API_KEY": KEY}) as server:
         try:
             yield next(line for line in server.stderr if "listening on" in line).split()[-1]
         finally:
             server.terminate()
         assert server.wait(30) == 0
+
+
+@pytest.fixture(scope="module")
+def address():
+    with serving(MINILM, GPT2, T5, RANKER) as served:
+        yield served
 
 
 @pytest.fixture
@@ -129,3 +137,28 @@ def test_rerank_gives_the_sigmoid_and_metrics_parse(address):
     tokens = {sample.labels["model"]: sample.value for sample in families["weft_input_tokens"].samples}
     assert tokens[RANKER] == pairs.attention_mask.sum()
     assert families["weft_request_seconds"].type == "histogram"
+
+
+def test_a_classifier_is_fine_tuned_from_a_csv_and_served(weft, tmp_path):
+    messages = {
+        "billing": ["I was charged twice", "my invoice is wrong", "please refund my payment", "my card was declined"],
+        "shipping": ["my parcel has not arrived", "the courier lost the box", "where is my delivery", "it came late"],
+        "Tech support": ["the app crashes", "I cannot log in", "the screen is frozen", "the update will not install"],
+    }
+    rows = [
+        (start + text, label) for start in ("", "Hi,\n", 'Café "X": ') for label in messages for text in messages[label]
+    ]
+    with (tmp_path / "tickets.csv").open("w", encoding="utf-8-sig", newline="") as file:  # As Excel saves it.
+        csv.writer(file).writerows([("Message", "Category"), *rows])
+    out = tmp_path / "out"
+    job = {"model": MINILM, "task": "classification", "train_data": "tickets.csv", "output_dir": "out"}
+    job |= {"columns": {"text": "Message", "label": "Category"}, "max_steps": 30, "learning_rate": 2e-4}
+    (tmp_path / "job.yaml").write_text(json.dumps(job))
+    weft("train", tmp_path / "job.yaml", "--json")
+
+    unseen = ["The payment on my bill is too high", "The package was never delivered", "The program shows an error"]
+    with serving(out) as served:
+        results = json.loads(fetch(served + "/predict", {"inputs": [[text] for text in unseen]}))
+    assert [labels[0]["label"] for labels in results] == list(messages)
+    expected = transformers.pipeline("text-classification", str(out), device="cpu")(unseen, top_k=None)
+    assert results == [[each | {"score": pytest.approx(each["score"], abs=1e-5)} for each in row] for row in expected]
