@@ -5,6 +5,7 @@
 
 #include "weft/formats/json.h"
 #include "weft/formats/toolkits/checkpoint.h"
+#include "weft/models/yaml.h"
 
 namespace weft {
 
@@ -21,6 +22,20 @@ auto read_from(const Files& files, const Read& read) {
   const StagedFolder folder(temporary);
   folder.write(files);
   return read(folder.path());
+}
+
+/// A special token that the user has set in the config replaces the one that the checkpoint generates with.
+GenerationDefaults overridden(GenerationDefaults defaults, const std::map<std::string, std::string>& config) {
+  const auto take = [&](const std::string& key, auto GenerateOptions::*option) {
+    if (const auto given = config.find(key); given != config.end())
+      defaults.*option = parse_generation_config({{key, Yaml::parse(given->second, key).evaluate({})}}).*option;
+  };
+  take("bos_token_id", &GenerateOptions::bos_token_id);
+  take("eos_token_id", &GenerateOptions::eos_token_id);
+  take("pad_token_id", &GenerateOptions::pad_token_id);
+  take("decoder_start_token_id", &GenerateOptions::decoder_start_token_id);
+  take("forced_eos_token_id", &GenerateOptions::forced_eos_token_id);
+  return defaults;
 }
 
 }  // namespace
@@ -102,10 +117,13 @@ ImageProcessor Source::image_processor() const {
 }
 
 GenerationDefaults Source::generation_defaults() const {
-  if (toolkit_) return parse_generation_config(toolkit_->generation_config);
-  if (const auto added = added_files_.find("generation_config.json"); added != added_files_.end())
-    return parse_generation_config(parse_json(added->second));
-  return repository_ ? read_generation_defaults(*repository_) : GenerationDefaults{};
+  const auto stored = [&] {
+    if (toolkit_) return parse_generation_config(toolkit_->generation_config);
+    if (const auto added = added_files_.find("generation_config.json"); added != added_files_.end())
+      return parse_generation_config(parse_json(added->second));
+    return repository_ ? read_generation_defaults(*repository_) : GenerationDefaults{};
+  };
+  return overridden(stored(), options_.config);
 }
 
 }  // namespace weft

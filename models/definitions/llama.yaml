@@ -5,6 +5,7 @@ model_type: llama
 config:
   vocab_size: 32000
   max_position_embeddings: 2048
+  sliding_window: null  # Past it, transformers generates with a window but scores without. Weft stops there.
   hidden_size: 4096
   intermediate_size: 11008
   num_hidden_layers: 32
@@ -37,7 +38,12 @@ defaults:
   embedding: {init: $initializer_range}
   linear: {init: $initializer_range}
   rms_norm: {eps: $rms_norm_eps}
-  rotary: {head_size: $head_dim, count: $max_position_embeddings, base: $rope.rope_theta or $rope_theta, scaling: $rope}
+  rotary:
+    head_size: $head_dim
+    count: $max_position_embeddings
+    limit: $sliding_window
+    base: $rope.rope_theta or $rope_theta
+    scaling: $rope
 
 layers:
   project(heads): {linear: {size: $heads * $head_dim, bias: $qkv_bias}}

@@ -13,6 +13,6 @@ config:
 
 supports: {use_sliding_window: false, layer_types: full_attention}
 
-let: {qkv_bias: true, attention_bias: false, mlp_bias: false}
+let: {qkv_bias: true, attention_bias: false, mlp_bias: false, sliding_window: null}
 
 transformers: {model_type: qwen2, class: Qwen2}

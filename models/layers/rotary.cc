@@ -102,6 +102,7 @@ Variable rotary_layer(const LayerCall& call) {
 
   Assembly& assembly = call.assembly;
   require(assembly.stream.positions, "rotary: the stream has no positions");
+  if (call.find<int64_t>("limit")) assembly.limit_positions(call.size("limit"));
   assembly.limit_positions(
       static_cast<int64_t>(std::min<double>(spectrum.positions, std::numeric_limits<int32_t>::max())));
   const Variable frequencies = assembly.constant(fmt::format("frequencies {}", fmt::join(spectrum.frequencies, " ")),
@@ -113,7 +114,7 @@ Variable rotary_layer(const LayerCall& call) {
 }  // namespace
 
 std::vector<LayerType> rotary_layers() {
-  return {{"rotary", rotary_layer, {"head_size", "size", "count", "base", "scaling", "interleaved"}}};
+  return {{"rotary", rotary_layer, {"head_size", "size", "count", "limit", "base", "scaling", "interleaved"}}};
 }
 
 }  // namespace weft

@@ -49,6 +49,30 @@ TEST_P(Tasks, PoolingThenDenseThenNormalizationGivesFourValuesOfUnitNorm) {
   EXPECT_NEAR(v[0] * v[0] + v[1] * v[1] + v[2] * v[2] + v[3] * v[3], 1, 1e-6);
 }
 
+TEST_P(Tasks, AnEndTokenThatIsSetInTheConfigBeatsThatOfTheGenerationConfig) {
+  const Prompts prompt{{.ids = std::vector{5, 6, 7}}};
+  const GenerateOptions greedy{.max_new_tokens = 4, .do_sample = false};
+  const Generation usual = load("gpt2").generate(prompt, greedy)[0];
+  ASSERT_EQ(usual.ids.size(), 4);
+  const Model stopping = load("gpt2", {.config = {{"eos_token_id", std::to_string(usual.ids[0])}}});
+  EXPECT_THAT(stopping.generate(prompt, greedy)[0].ids, ElementsAre(usual.ids[0]));
+}
+
+TEST_P(Tasks, ASlidingWindowLimitsThePositionsOfLlamaButNotOfQwen2WhichHasItOff) {
+  const auto positions = [&](const std::string& name, const ModelOptions& options = {}) {
+    const std::filesystem::path folder = scratch.path() / name;
+    std::filesystem::copy("tests/data/models/" + name, folder,
+                          std::filesystem::copy_options::recursive | std::filesystem::copy_options::overwrite_existing);
+    Json config = read_json(folder / "config.json");
+    config["sliding_window"] = 9;
+    scratch.write(name + "/config.json", config.dump());
+    return Model::load(folder, options).facts().max_positions;
+  };
+  EXPECT_EQ(positions("llama"), 9);
+  EXPECT_GT(positions("llama", {.config = {{"sliding_window", "null"}}}), 9);
+  EXPECT_GT(positions("qwen2"), 9);
+}
+
 TEST_P(Tasks, LongTextIsCutAtTheModulesLimitAndSaysSo) {
   std::string logged;
   const Model model = load("embedder", {.log = [&](LogLevel, std::string_view line) { logged = line; }});
