@@ -17,6 +17,12 @@ struct LoneThread {
   }
   static float sum(float value) { return value; }
   static float log_sum_exp(const float* values, int count) { return cpu::log_sum_exp(values, count); }
+  template <class Holds>
+  static int count(int end, const Holds& holds) {
+    int found = 0;
+    for (int i = 0; i < end; ++i) found += holds(i);
+    return found;
+  }
   static void set_bits(uint32_t& word, uint32_t bits) { word |= bits; }
   static int take(int& counter) { return counter++; }
 };
@@ -26,11 +32,11 @@ void run(const Operands& operands) {
   const int64_t rows = operands.inputs[Search::logits].rows();
   operands.context.pool().for_each(rows, [&](int64_t row) {
     searching::RowMemory memory;
-    searching::propose(LoneThread(), step, row, memory);
+    searching::propose(LoneThread(), step, step.requests[step.row_requests[row]], row, memory);
   });
   searching::RequestMemory memory;
   for (int request = 0; request < operands.inputs[Search::requests].rows(); ++request)
-    searching::select(LoneThread(), step, request, memory);
+    searching::select(LoneThread(), step, step.requests[request], memory);
 }
 
 }  // namespace

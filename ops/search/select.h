@@ -10,7 +10,7 @@ struct RequestMemory {
   Extension ranked[max_candidates];
   bool ends[max_candidates];
   Extension next[max_candidates];
-  Key best[max_candidates];
+  Key keys[max_candidates], best[max_candidates];
 };
 
 template <class Team>
@@ -38,7 +38,18 @@ class Selection {
     const auto beam_of = [&](int i) { return i % width * groups + group; };
     const auto candidate = [&](int i) { return step_.candidates[first + beam_of(i) * max_candidates + i / width]; };
 
-    Key* keys = step_.keys + first;
+    const auto keep = [&](int place, const Candidate& offer, int beam, float sum) {
+      bool ends = false;
+      for (int j = 0; j < request_.ends.count; ++j) ends |= step_.cells[request_.ends.begin + j] == offer.token;
+      memory_.ranked[place * groups + group] = {sum > impossible ? offer.token : -1, beam, sum, offer.logprob};
+      memory_.ends[place * groups + group] = ends;
+    };
+    if (request_.beams == 1 && count == 1) {  // There is nothing to sort, and the same member goes on to choose.
+      if (team_.rank() == 0) keep(0, step_.candidates[first], 0, step_.candidates[first].sum);
+      return;
+    }
+
+    Key* keys = count <= max_candidates ? memory_.keys : step_.keys + first;
     share(team_, count, [&](int i) {
       const Candidate offer = candidate(i);
       keys[i] = make_key(offer.sum - offer.slope * request_.group_penalty * times_chosen(offer.token, group), i);
@@ -46,12 +57,7 @@ class Selection {
     sort_best(team_, keys, count, request_.ranked, memory_.best);
     share(team_, request_.ranked, [&](int place) {
       const int i = index_of(memory_.best[place]);
-      const float sum = score_of(memory_.best[place]);
-      const Candidate offer = candidate(i);
-      bool ends = false;
-      for (int j = 0; j < request_.ends.count; ++j) ends |= step_.cells[request_.ends.begin + j] == offer.token;
-      memory_.ranked[place * groups + group] = {sum > impossible ? offer.token : -1, beam_of(i), sum, offer.logprob};
-      memory_.ends[place * groups + group] = ends;
+      keep(place, candidate(i), beam_of(i), score_of(memory_.best[place]));
     });
     team_.sync();
   }
@@ -118,8 +124,8 @@ class Selection {
 };
 
 template <class Team>
-WEFT_HOST_DEVICE void select(const Team& team, const Step& step, int request, RequestMemory& memory) {
-  if (step.requests[request].beams > 0) Selection<Team>(team, step, step.requests[request], memory).run();
+WEFT_HOST_DEVICE void select(const Team& team, const Step& step, const SearchRequest& request, RequestMemory& memory) {
+  if (request.beams > 0) Selection<Team>(team, step, request, memory).run();
 }
 
 }  // namespace weft::searching

@@ -37,7 +37,7 @@ struct Sampling {
   float sharpness = 0;  ///< One over the temperature; 0 takes the best tokens.
   int32_t top_k = 0;
   float top_p = 1, min_p = 0;
-  uint32_t key[2] = {};  ///< With a token's id, it fixes that token's noise.
+  uint32_t key[2] = {};  ///< Fixes the step's random numbers.
 };
 
 /// One request in one step. A spare one is all zeros. Beam b is row `first_row + b`, and belongs to group `b % groups`.

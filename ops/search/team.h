@@ -1,10 +1,11 @@
 // What the search's code is written in, so that the CPU and the GPU run the same text.
 //
-// A Team is one thread or a CUDA block. Every member makes the same calls to `sync`, `max`, `sum` and `log_sum_exp`.
+// A Team is one thread or a CUDA block. Every member makes the same calls to all but the last two.
 //   rank(), size()               who is calling, and among how many
 //   sync()                       a barrier, behind which all see what each has written
 //   max(x), sum(x)               over the members, in a fixed order; all get the result
 //   log_sum_exp(values, count)   the same
+//   count(end, holds)            of the numbers below `end` for which `holds(i)`; all get the result
 //   set_bits(word, bits)         atomic
 //   take(counter)                an atomic increment that returns the old value
 #pragma once
@@ -31,6 +32,12 @@ struct Candidate {
 /// A score and an index in one number. The greater key has the higher score, or else the lower index.
 using Key = uint64_t;
 
+/// What a pass over all logits found in one patch, before any rule.
+struct alignas(16) PatchSummary {
+  Key best;
+  float mass;  ///< Its probability, as a multiple of its best token's.
+};
+
 /// The operands of a step, and its scratch.
 struct Step {
   Rows<const float> logits;
@@ -45,6 +52,7 @@ struct Step {
   Key* keys;              ///< [rows, max_candidates]
   uint32_t* marks;        ///< [rows, mark_words]
   int mark_words;
+  const PatchSummary* survey = nullptr;  ///< [rows, patches]. Without it, a team reads its whole row.
 };
 
 template <class To, class From>
@@ -64,10 +72,12 @@ WEFT_HOST_DEVICE inline float from_ordinal(uint32_t bits) {
 }
 
 WEFT_HOST_DEVICE inline Key make_key(float score, int index) {
-  return Key{ordinal(score)} << 32 | ~static_cast<uint32_t>(index);
+  return Key{ordinal(score + 0.0F)} << 32 | ~static_cast<uint32_t>(index);  // The sum has no negative zero.
 }
 WEFT_HOST_DEVICE inline float score_of(Key key) { return from_ordinal(static_cast<uint32_t>(key >> 32)); }
 WEFT_HOST_DEVICE inline int index_of(Key key) { return static_cast<int>(~static_cast<uint32_t>(key)); }
+
+WEFT_HOST_DEVICE inline Key greater(Key a, Key b) { return a > b ? a : b; }
 
 /// Calls `body(i)` for this member's share of the numbers below `count`. A number always falls to the same member.
 template <class Team, class Body>

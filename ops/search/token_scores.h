@@ -1,13 +1,10 @@
 // The scores of one beam's tokens under the rules. They are computed as they are read, and never stored.
 #pragma once
 
+#include "weft/ops/search/patches.h"
 #include "weft/ops/search/team.h"
-#include "weft/ops/softmax/quad.h"
 
 namespace weft::searching {
-
-/// Lane i owns the quads of tokens i, i + lanes, and so on. On the GPU it is a thread.
-inline constexpr int lanes = 1024;
 
 /// Each token has two bits of marks, so a quad has a byte.
 inline constexpr int tokens_per_word = 16;
@@ -55,34 +52,35 @@ class TokenScores {
   /// For a score that is not positive: see Candidate.
   WEFT_HOST_DEVICE float slope(int token) const { return marks_of(token) & repeated ? repetition_penalty_ : 1; }
 
-  /// Calls `visit(token, score)` for a lane's tokens, and for up to three impossible ones past the vocabulary.
+  /// The key of a token's score, from that of its logit, if it still beats all tokens that it beat. Or else 0.
+  WEFT_HOST_DEVICE Key unchallenged(Key logit) const {
+    const int token = index_of(logit);
+    const float plain = score_of(logit) - shift_;
+    const bool rules_raise = repetition_penalty_ < 1 || unknown_penalty_ < 0;
+    return !rules_raise && apply(token, plain, marks_of(token)) == plain ? make_key(plain, token) : 0;
+  }
+
+  /// Whether no rule treats one token unlike another.
+  WEFT_HOST_DEVICE bool are_plain() const { return !marks_ && unknown_penalty_ == 0; }
+
+  /// As `read_lane`, with scores in place of logits.
+  template <class Visit>
+  WEFT_HOST_DEVICE void read(int lane, const Visit& visit) const {
+    read_lane(logits_, vocabulary_, lane, [&](LaneQuads& scores) {
+      WEFT_UNROLL
+      for (int i = 0; i < lane_tokens; ++i) scores[i] -= shift_;
+      if (!are_plain()) apply(scores);
+      visit(scores);
+    });
+  }
+
+  /// Calls `visit(token, score)` for a lane's tokens, and for some impossible ones past the vocabulary.
   template <class Visit>
   WEFT_HOST_DEVICE void walk(int lane, const Visit& visit) const {
-    constexpr int depth = 4;  // Loads in flight.
-    const int quads = (vocabulary_ + 3) / 4;
-    for (int first = lane; first < quads; first += depth * lanes) {
-      Quad scores[depth];
-      uint32_t marks[depth];
+    read(lane, [&](LaneQuads& scores) {
       WEFT_UNROLL
-      for (int d = 0; d < depth; ++d) {
-        const int quad = first + d * lanes;
-        scores[d] = load_quad(logits_, vocabulary_, quad);
-        marks[d] = marks_ && quad < quads ? marks_[quad] : 0;
-      }
-      WEFT_UNROLL
-      for (int d = 0; d < depth; ++d) {
-        const int quad = first + d * lanes;
-        if (quad >= quads) break;
-        WEFT_UNROLL
-        for (float& score : scores[d].values) score -= shift_;
-        if (marks[d] != 0 || quad == unknown_ >> 2) {
-          WEFT_UNROLL
-          for (int i = 0; i < 4; ++i) scores[d].values[i] = apply(4 * quad + i, scores[d].values[i], marks[d] >> 2 * i);
-        }
-        WEFT_UNROLL
-        for (int i = 0; i < 4; ++i) visit(4 * quad + i, scores[d].values[i]);
-      }
-    }
+      for (int i = 0; i < lane_tokens; ++i) visit(scores.token(i), scores[i]);
+    });
   }
 
  private:
@@ -94,6 +92,19 @@ class TokenScores {
     if (token == unknown_) score -= unknown_penalty_;
     if (marks & repeated) return score < 0 ? score * repetition_penalty_ : score / repetition_penalty_;
     return score;
+  }
+
+  WEFT_HOST_DEVICE void apply(LaneQuads& scores) const {
+    uint32_t marks[lane_quads];
+    WEFT_UNROLL
+    for (int q = 0; q < lane_quads; ++q)
+      marks[q] = marks_ && 4 * scores.index(q) < vocabulary_ ? marks_[scores.index(q)] : 0;
+    WEFT_UNROLL
+    for (int q = 0; q < lane_quads; ++q) {
+      if (marks[q] == 0 && scores.index(q) != unknown_ >> 2) continue;
+      WEFT_UNROLL
+      for (int i = 4 * q; i < 4 * q + 4; ++i) scores[i] = apply(scores.token(i), scores[i], marks[q] >> 2 * (i % 4));
+    }
   }
 
   const float* logits_;

@@ -93,10 +93,10 @@ struct Scene {
 
 /// A team of CPU threads, which needs every barrier that a CUDA block does.
 struct Threads {
-  static constexpr int count = 3;
+  static constexpr int members = 3;
   struct Shared {
-    std::barrier<> barrier{count};
-    searching::Key parts[count] = {};
+    std::barrier<> barrier{members};
+    searching::Key parts[members] = {};
   };
 
   int index;
@@ -108,11 +108,11 @@ struct Threads {
     sync();
     parts[index] = value;
     sync();
-    return std::accumulate(parts + 1, parts + count, parts[0], combine);
+    return std::accumulate(parts + 1, parts + members, parts[0], combine);
   }
 
   int rank() const { return index; }
-  static int size() { return count; }
+  static int size() { return members; }
   void sync() const { shared.barrier.arrive_and_wait(); }
   template <class T>
   T max(T value) const {
@@ -123,6 +123,11 @@ struct Threads {
     double mass = 0;
     searching::share(*this, size, [&](int i) { mass += std::exp(values[i]); });
     return std::log(sum(mass));
+  }
+  int count(int end, const std::function<bool(int)>& holds) const {
+    int found = 0;
+    searching::share(*this, end, [&](int i) { found += holds(i); });
+    return reduce(found, std::plus());
   }
   static void set_bits(uint32_t& word, uint32_t bits) { std::atomic_ref(word) |= bits; }
   static int take(int& counter) { return std::atomic_ref(counter)++; }
@@ -149,12 +154,13 @@ void run_on_threads(Scene& scene) {
   searching::RowMemory row_memory;
   searching::RequestMemory request_memory;
   std::vector<std::jthread> threads;
-  for (int index = 0; index < Threads::count; ++index)
+  for (int index = 0; index < Threads::members; ++index)
     threads.emplace_back([&, index] {
       const Threads team{index, shared};
-      for (int row = 0; row < scene.rows(); ++row) searching::propose(team, step, row, row_memory), team.sync();
-      for (int i = 0; i < std::ssize(scene.requests); ++i)
-        searching::select(team, step, i, request_memory), team.sync();
+      for (int row = 0; row < scene.rows(); ++row)
+        searching::propose(team, step, scene.requests[scene.row_requests[row]], row, row_memory), team.sync();
+      for (const SearchRequest& request : scene.requests)
+        searching::select(team, step, request, request_memory), team.sync();
     });
 }
 
@@ -206,6 +212,8 @@ void check_beams(int vocabulary, const std::function<void(Scene&)>& run) {
   before.add({.beams = 1, .rules = {.normalize = 1}, .ranked = 1}, spread, random);
   before.add({.beams = 4, .rules = {.normalize = 1, .no_repeat_ngram_size = 2}, .ranked = 8}, spread, random);
   before.add({.beams = 7, .rules = {.normalize = 1, .repetition_penalty = 1.3F}, .ranked = 21}, spread, random);
+  before.add({.beams = 1, .rules = {.normalize = 1, .repetition_penalty = 3}, .ranked = 1}, spread, random);
+  before.add({.beams = 2, .rules = {.normalize = 1, .repetition_penalty = 0.4F}, .ranked = 6}, spread, random);
   before.add(
       {.beams = 2, .rules = {.normalize = 1}, .ranked = 4}, [](int) { return 1; }, random);
   before.add(
@@ -302,7 +310,8 @@ class SearchOp : public testing::OnEachDevice {};
 WEFT_ON_EACH_DEVICE(SearchOp);
 
 TEST_P(SearchOp, BeamsAreTheBestOfAllTokens) {
-  for (const int vocabulary : {3, 211, 50257}) check_beams(vocabulary, [&](Scene& scene) { scene.run_on(device()); });
+  for (const int vocabulary : {3, 211, 50257, 140'001})
+    check_beams(vocabulary, [&](Scene& scene) { scene.run_on(device()); });
 }
 
 TEST(SearchTeam, ThreadsFindTheBestBeamsToo) { check_beams(20011, run_on_threads); }
