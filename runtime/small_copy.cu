@@ -5,17 +5,33 @@
 namespace weft::cuda {
 namespace {
 
-constexpr size_t small_bytes = 4000;
+constexpr int most_words = 8000;  // A kernel's arguments may have 32,764 bytes.
 
-struct SmallArray {
-  uint32_t words[small_bytes / sizeof(uint32_t)];
+template <int Capacity>
+struct Words {
+  uint32_t words[Capacity];
 };
 
 /// It never lets the next kernel start early, so what it writes counts as settled, as the copy engine's writes do.
-__global__ void __launch_bounds__(1024) write_words(const __grid_constant__ SmallArray array, uint32_t* to) {
+template <int Capacity>
+__global__ void write_words(const __grid_constant__ Words<Capacity> array, uint32_t* to, int count) {
+  const int index = blockIdx.x * blockDim.x + threadIdx.x;
+  const uint32_t word = array.words[min(index, count - 1)];
   await_inputs();
-  to[threadIdx.x] = array.words[threadIdx.x];
+  if (index < count) to[index] = word;
   __threadfence();
+}
+
+/// A launch takes longer with a larger argument, so there are several sizes.
+template <int Capacity = most_words / 8>
+void write(const TensorView& from, const TensorView& to, int count, const Context& context) {
+  if constexpr (Capacity < most_words)
+    if (count > Capacity) return write<2 * Capacity>(from, to, count, context);
+  constexpr int threads = 2 * warp_size;  // A processor reads arguments a word at a time.
+  Words<Capacity> array{};
+  weft::convert(from.data, from.dtype, array.words, to.dtype, from.elements());
+  launch(context, write_words<Capacity>, {unsigned(ceil_div(count, threads)), threads}, array,
+         static_cast<uint32_t*>(to.data), count);
 }
 
 __global__ void copy_words(const uint32_t* from, uint32_t* to, int count) {
@@ -30,16 +46,14 @@ bool is_whole_words(const TensorView& view) {
 }  // namespace
 
 bool copy_small(const TensorView& from, const TensorView& to, const Context& context) {
-  if (!from.contiguous() || !to.contiguous() || !is_whole_words(to)) return false;
+  if (!from.contiguous() || !to.contiguous() || !is_whole_words(to) || to.bytes() > sizeof(Words<most_words>))
+    return false;
   const unsigned words = to.bytes() / sizeof(uint32_t);
   if (to.device.is_cuda()) {
-    if (to.bytes() > small_bytes) return false;
-    SmallArray array{};
-    weft::convert(from.data, from.dtype, array.words, to.dtype, from.elements());
-    launch(context, write_words, {1, words}, array, static_cast<uint32_t*>(to.data));
+    write(from, to, words, context);
     return true;
   }
-  if (to.bytes() > 4 * small_bytes || from.dtype != to.dtype || !is_whole_words(from)) return false;
+  if (from.dtype != to.dtype || !is_whole_words(from)) return false;
   cudaPointerAttributes target;
   check(cudaPointerGetAttributes(&target, to.data), "looking at host memory");
   if (target.type != cudaMemoryTypeHost || !target.devicePointer) return false;
