@@ -24,11 +24,13 @@ void attend(const Operands& operands, const Op& op, const Tuned& tuned) {
 Kernel PackedAttention::bind_cuda(const Operands& bound) const {
   const auto& settled = bound.settled;
   const bool decodes = settled[AttentionInput::keys] && settled[AttentionInput::values] && settled[key_spans] &&
-                       !causal && dropout.rate == 0 && longest == INT32_MAX &&
+                       settled[query_spans] && !causal && dropout.rate == 0 && longest == INT32_MAX &&
                        bound.outputs[0].rows() <= cuda::few_queries::most_queries * bound.inputs[key_spans].rows();
   return {[this, decodes](const Operands& operands) {
     attend<cuda::Packed>(operands, *this, [&]<class T>(const cuda::Packed<T>& source) {
-      decodes ? cuda::few_queries::attend<T>(source, true, operands.context) : cuda::tiled::attend<T>(source, operands);
+      const int64_t key_rows = operands.inputs[AttentionInput::keys].rows();
+      decodes ? cuda::few_queries::attend<T>(source, key_rows, true, operands.context)
+              : cuda::tiled::attend<T>(source, operands);
     });
   }};
 }
@@ -38,7 +40,7 @@ Kernel CachedAttention::bind_cuda(const Operands& bound) const {
       bound.settled[cached_keys] && bound.settled[cached_values] && bound.settled[table] && bound.settled[places];
   return {[this, settled](const Operands& operands) {
     attend<cuda::Cached>(operands, *this, [&]<class T>(const cuda::Cached<T>& source) {
-      cuda::few_queries::attend<T>(source, settled, operands.context);
+      cuda::few_queries::attend<T>(source, operands.inputs[cached_keys].rows(), settled, operands.context);
     });
   }};
 }

@@ -1,294 +1,277 @@
 // Attention for a step of decoding, which is bound by latency and by the bytes of the cache.
 //
-// A block owns one head of one list of keys, with the queries that share it: the heads of a group, or the beams of a
-// source. Eight of those at a time are the rows of its tensor core products. Each warp takes every so-many-th run of 16
-// keys straight into registers, the first of them before the queries exist, and keeps a softmax of its own.
-// The warps are merged at the end. On Hopper, the blocks of a cluster share out a long list, and are merged in turn.
+// A block owns one head of one list of keys, with up to eight queries that share it: the heads of a group, or the beams
+// of a source. Its warps take the keys in turns, the first turn before the queries exist, and are merged at the end.
+// On Hopper, the blocks of a cluster share out a long list, and send what they found to the first of them.
 // A head is padded with zeros to `Head` elements.
 #pragma once
 
 #include <cooperative_groups.h>
 #include <bit>
 
+#include "weft/ops/attention/few_queries_warp.cuh"
 #include "weft/ops/attention/key_lists.cuh"
-#include "weft/ops/cuda/reduce.cuh"
-#include "weft/ops/cuda/tensor_cores.cuh"
-#include "weft/ops/elementwise/activation.h"
+#include "weft/ops/cuda/tile_copies.cuh"
 
 namespace weft::cuda::few_queries {
 
-constexpr int most_queries = 8, most_warps = 8, run_keys = 16, pack = 8;
+constexpr int most_warps = 12, largest_cluster = 8;
+constexpr int shared_percent = 25;     ///< As the products around it have, so that all can share a processor.
+constexpr int cached_bytes = 3 << 19;  ///< Of one layer, if those of all are to stay in L2.
 
-/// Lane l has a place `across = l / 4` and a place `along = l % 4` in a tensor core's operands.
-__device__ inline int across() { return threadIdx.x % warp_size / 4; }
-__device__ inline int along() { return threadIdx.x % 4; }
-
-/// A lane's part of a head, as the factor of a dot product. The order of the columns is any, if both factors share it.
+/// What the registers allow.
 template <int Head>
-struct DotFactor {
-  uint4 packs[Head / 32] = {};
+constexpr int warps_per_processor = Head == 64 ? 16 : 12;
 
-  template <class T>
-  __device__ void load(const T* head, int size) {
-    WEFT_UNROLL
-    for (int p = 0; p < Head / 32; ++p)
-      if (const int column = (4 * p + along()) * pack; column < size)
-        packs[p] = *reinterpret_cast<const uint4*>(head + column);
-  }
+/// For a list of `keys`, of which a block holds `held` at a time. A cluster starts late, which costs about a second
+/// turn.
+WEFT_HOST_DEVICE inline int useful_blocks(int keys, int held) { return keys <= 2 * held ? 1 : (keys - 1) / held + 1; }
+
+struct Division {
+  int cluster;
+  int queries;      ///< The most that a block takes at a time.
+  int portions;     ///< Blocks or clusters among which the query heads of one head of keys are divided.
+  int cached_keys;  ///< A list up to this long may stay in L2 from step to step.
+  bool
+      settled;  ///< The keys, and all that locates them and the queries, may be read before the kernel ahead has ended.
 };
 
-/// A lane's part of 16 keys and values.
-template <class T, int Head>
-struct Run {
-  DotFactor<Head> keys[2];          // Keys `across` and 8 after it.
-  uint4 values[4][Head / 64] = {};  // Pack `across` of each 64 columns, of the keys `key_of(i)`.
-
-  __device__ static int key_of(int i) { return i / 2 * 8 + 2 * along() + i % 2; }
-
-  /// `row_of(key)` is where a key of the run lies, or negative if it is not to be loaded. The whole warp calls it.
-  template <class RowOf>
-  __device__ void load(const Rows<T>& all_keys, const Rows<T>& all_values, int head_column, int size,
-                       const RowOf& row_of) {
-    WEFT_UNROLL
-    for (int h = 0; h < 2; ++h)
-      if (const int row = row_of(8 * h + across()); row >= 0) keys[h].load(all_keys[row] + head_column, size);
-    WEFT_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const int row = row_of(key_of(i));
-      WEFT_UNROLL
-      for (int p = 0; p < Head / 64; ++p)
-        if (const int column = 64 * p + across() * pack; row >= 0 && column < size)
-          values[i][p] = *reinterpret_cast<const uint4*>(all_values[row] + head_column + column);
-    }
-  }
-
-  /// The dot products of query `across` with the keys `key_of(i)`.
-  __device__ void score(const DotFactor<Head>& query, float (&scores)[4]) const {
-    WEFT_UNROLL
-    for (int h = 0; h < 2; ++h) {
-      float sum[4] = {};
-      WEFT_UNROLL
-      for (int p = 0; p < Head / 32; ++p) {
-        const uint4 &q = query.packs[p], &k = keys[h].packs[p];
-        multiply_add<T>(sum, {q.x, 0, q.y, 0}, k.x, k.y);
-        multiply_add<T>(sum, {q.z, 0, q.w, 0}, k.z, k.w);
-      }
-      scores[2 * h] = sum[0], scores[2 * h + 1] = sum[1];
-    }
-  }
-
-  /// `out[j][i]` is column `64 (j / 8) + 16 along + 8 i + j % 8` of query `across`.
-  __device__ void add_weighted(const float (&weights)[4], float (&out)[Head / 8][2]) const {
-    const uint32_t left[4] = {round_pair<T>(weights[0], weights[1]), 0, round_pair<T>(weights[2], weights[3]), 0};
-    WEFT_UNROLL
-    for (int j = 0; j < Head / 8; ++j) {
-      const auto element_of_both = [&](int i) {
-        const auto word = [&](int key) { return (&values[key][j / 8].x)[j % 8 / 2]; };
-        return __byte_perm(word(i), word(i + 1), j % 2 ? 0x7632 : 0x5410);
-      };
-      float sum[4] = {out[j][0], out[j][1]};
-      multiply_add<T>(sum, left, element_of_both(0), element_of_both(2));
-      out[j][0] = sum[0], out[j][1] = sum[1];
-    }
-  }
-};
-
-/// What one warp found for one query.
-template <int Head>
-struct Partial {
-  float peak, mass;  ///< Scores are in units of log 2.
-  float out[Head + 3];
-};
-
+/// Two neighbouring columns of one query, over several Partials.
 struct Merged {
-  float peak = -1e30f, mass = 0, sum = 0;
+  float peak = no_peak, mass = 0;
+  float2 sums{};
+
+  template <int Head>
+  __device__ Merged(const Partial<Head>* partials, int count, int column) {
+#pragma unroll 1
+    for (; count >= 8; count -= 8, partials += 8) add<8>(partials, column);
+    if (count >= 4) add<4>(partials, column), count -= 4, partials += 4;
+    if (count >= 2) add<2>(partials, column), count -= 2, partials += 2;
+    if (count >= 1) add<1>(partials, column);
+  }
+
+ private:
+  template <int Count, int Head>
+  __device__ void add(const Partial<Head>* partials, int column) {
+    const float old_peak = peak;
+    WEFT_UNROLL
+    for (int i = 0; i < Count; ++i) peak = fmaxf(peak, partials[i].peak_and_mass.x);
+    const float decay = DeviceMath::exp2(old_peak - peak);
+    mass *= decay, sums.x *= decay, sums.y *= decay;
+    WEFT_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      const float2 found = partials[i].peak_and_mass,
+                   terms = *reinterpret_cast<const float2*>(partials[i].sums + column);
+      const float share = DeviceMath::exp2(found.x - peak);
+      mass += share * found.y, sums.x += share * terms.x, sums.y += share * terms.y;
+    }
+  }
 };
 
-/// One column over the `count` Partials that `part(i)` gives.
-template <class Part>
-__device__ Merged merge(int count, int column, const Part& part) {
-  float peaks[most_warps], masses[most_warps], sums[most_warps];
-  Merged merged;
-  WEFT_UNROLL
-  for (int i = 0; i < most_warps; ++i) {
-    const auto& partial = part(min(i, count - 1));
-    peaks[i] = partial.peak, masses[i] = partial.mass, sums[i] = partial.out[column];
-    merged.peak = fmaxf(merged.peak, peaks[i]);
-  }
-  WEFT_UNROLL
-  for (int i = 0; i < most_warps; ++i) {
-    const float share = i < count ? DeviceMath::exp2(peaks[i] - merged.peak) : 0;
-    merged.mass += share * masses[i], merged.sum += share * sums[i];
-  }
-  return merged;
-}
+/// The steps of one block's work, in their order.
+template <class T, int Head, class Source>
+class Block {
+  using Held = HeldKeys<T, Head>;
 
-template <int Head>
-constexpr int runs_per_warp = Head == 64 ? 2 : 1;
-template <int Head>
-constexpr int warps_per_processor = Head == 64 ? 12 : 8;  // What the registers allow.
+ public:
+  __device__ Block(const Source& a, const Division& division, int unit, Partial<Head>* partials, Barrier& has_mail)
+      : a_(a), division_(division), unit_(unit), list_(a.keys_of(unit)), partials_(partials), has_mail_(has_mail) {
+    const int place = blockIdx.x / division.cluster, first_query = place % division.portions * most_queries;
+    const int head = place / division.portions * (Source::has_own_key ? a.heads.group : 1);
+    const int column = a.key_column(head), size = a.heads.size;
+    listed_ = {{list_.keys.data + column, list_.keys.stride, size},
+               {list_.values.data + column, list_.values.stride, size}};
+    if constexpr (Source::has_own_key) own_ = {{a.keys[unit] + column, 0, size}, {a.values[unit] + column, 0, size}};
+    blocks_ = min(division.cluster, useful_blocks(list_.count, warps_ * Held::count));
+    group_ = a.queries_of(unit, head, list_.count).from(first_query);
+    if constexpr (Source::has_own_key) slot_ = first_query == 0 ? a.places[unit].slot : 0;
+  }
+
+  /// The first block waits for the kernel ahead on behalf of those that have no keys.
+  __device__ bool is_idle() const { return rank_ >= blocks_; }
+
+  __device__ void prepare() {
+    prepare_pass();
+#if WEFT_IS_HOPPER
+    if (blocks_ == 1) return;
+    if (threadIdx.x == 0) has_mail_.set_up(1);
+    meet_cluster();
+#endif
+  }
+
+  __device__ void run() {
+    if constexpr (Source::has_own_key) {
+      attend_to_all(0);
+    } else {
+      for (int pass = 0; group_.count > 0; ++pass, group_ = group_.from(most_queries)) {
+        if (pass > 0) meet(), prepare_pass();
+        attend_to_all(pass);
+      }
+    }
+  }
+
+ private:
+  __device__ int turn_keys() const { return blocks_ * warps_ * Held::count; }
+
+  /// Past the list, its last key stands in.
+  __device__ int row_at(int first_key) const {
+    return list_.row_of(min(first_key + lane_ % Held::count, list_.count - 1));
+  }
+
+  __device__ void prepare_pass() {
+    if (first_key_ < list_.count) next_row_ = row_at(first_key_), load_keys(first_key_);
+    const QueryGroup own = own_query();
+    query_ = {a_.queries[own.row] + a_.query_column(own.head), 0, a_.heads.size};
+  }
+
+  /// The table is read a turn ahead, so that no load waits for another.
+  __device__ void load_keys(int first_key) {
+    const int row = next_row_;
+    next_row_ = row_at(first_key + turn_keys());
+    held_.load(listed_, row, CachePolicy(list_.count > division_.cached_keys ? 1 : CachePolicy::least_share));
+  }
+
+  __device__ int queries() const { return min(group_.count, most_queries); }
+  __device__ QueryGroup own_query() const { return group_.from(min(across(), queries() - 1)); }
+
+  __device__ void meet() const {
+#if WEFT_IS_HOPPER
+    if (blocks_ > 1) return cooperative_groups::this_cluster().sync();
+#endif
+    __syncthreads();
+  }
+
+  __device__ void attend_to_all(int pass) {
+    const float scale = a_.heads.scale * log2_e;
+    DotFactor<T, Head> query;
+    query.load_first(query_);
+
+    // The last warp has the fewest keys, and so takes the row's own. It also carries that to the cache.
+    RunningSoftmax<T, Head> softmax;
+    if (Source::has_own_key && rank_ == 0 && warp_ == warps_ - 1) {
+      DotFactor<T, Head> key;
+      ValueFactor<T, Head> value;
+      key.load_first(own_.keys), value.load_first(own_.values);
+      query.pad_with_zeros(a_.heads.size);
+      softmax.start_with(query.dot(key).x * scale + (a_.biases ? log2_e * a_.bias(own_query().head, 0) : 0), value);
+      if (slot_ != 0 && across() == 0) key.store(listed_.keys, slot_);
+      if (slot_ != 0 && along() == 0) value.store(listed_.values, slot_);
+    }
+    query.pad_with_zeros(a_.heads.size);
+    for (int first = first_key_; first < list_.count;) {
+      typename RunningSoftmax<T, Head>::Scores scores;
+      WEFT_UNROLL
+      for (int i = 0; i < 2 * Held::runs; ++i) {
+        const float2 products = query.dot(held_.keys[i / 2][i % 2]);
+        scores[2 * i] = first + Held::key_of(2 * i) < list_.count ? products.x * scale : -INFINITY;
+        scores[2 * i + 1] = first + Held::key_of(2 * i + 1) < list_.count ? products.y * scale : -INFINITY;
+      }
+      if (a_.biases) {
+        const QueryGroup own = own_query();
+        WEFT_UNROLL
+        for (int i = 0; i < 4 * Held::runs; ++i)
+          scores[i] += log2_e * a_.bias(own.head, first + Held::key_of(i) - own.place);
+      }
+      softmax.add(scores, held_);
+      if ((first += turn_keys()) < list_.count) load_keys(first);
+    }
+    softmax.hand_in(partials_ + warp_, warps_, queries());
+    __syncthreads();
+    finish(queries(), pass);
+  }
+
+  /// A warp merges 64 columns of one query at a time.
+  __device__ void finish(int queries, int pass) const {
+    const auto each_pair = [&](const auto& body) {
+#pragma unroll 1
+      for (int i = warp_; i < queries * (Head / 64); i += warps_)
+        body(i / (Head / 64), i % (Head / 64) * 64 + 2 * lane_);
+    };
+    const Partial<Head>* partials = partials_;
+    int count = warps_;
+#if WEFT_IS_HOPPER
+    if (blocks_ > 1) {
+      Partial<Head>* mail = partials_ + division_.queries * warps_;
+      if (rank_ == 0 && threadIdx.x == 0) has_mail_.arrive_expecting(blocks_ * queries * (Head + 2) * sizeof(float));
+      each_pair([&](int query, int column) {
+        const Merged merged(partials_ + query * warps_, warps_, column);
+        Partial<Head>& letter = mail[query * blocks_ + rank_];
+        send(reinterpret_cast<float2*>(letter.sums + column), 0, merged.sums, has_mail_);
+        if (column == 0) send(&letter.peak_and_mass, 0, {merged.peak, merged.mass}, has_mail_);
+      });
+      if (rank_ > 0) return;
+      has_mail_.wait(pass);
+      partials = mail, count = blocks_;
+    }
+#endif
+    each_pair([&](int query, int column) {
+      const QueryGroup own = group_.from(query);
+      const Merged merged(partials + query * count, count, column);
+      const float share = merged.mass == 0 ? 0 : __fdividef(1, merged.mass);
+      store_pair<T>(reinterpret_cast<std::byte*>(a_.out[own.row] + a_.query_column(own.head) + column),
+                    share * merged.sums.x, share * merged.sums.y, column < a_.heads.size);
+      if constexpr (!Source::has_own_key)
+        if (column == 0)
+          a_.log_masses[a_.softmax_index(own.row, own.head)] = log_mass(merged.peak * (1 / log2_e), merged.mass);
+    });
+  }
+
+  const Source& a_;
+  const Division& division_;
+  const int warp_ = __shfl_sync(all_lanes, threadIdx.x / warp_size, 0), lane_ = threadIdx.x % warp_size,
+            warps_ = blockDim.x / warp_size;
+  const int rank_ = blockIdx.x % division_.cluster, first_key_ = (rank_ * warps_ + warp_) * Held::count, unit_;
+  const KeyList<T> list_;
+  Partial<Head>* partials_;  // By query, then by warp. Those of the cluster's blocks follow.
+  Barrier& has_mail_;
+  QueryGroup group_;
+  KeysAndValues<T, Head> listed_, own_;
+  typename DotFactor<T, Head>::Places query_;
+  int blocks_, slot_ = 0, next_row_;
+  Held held_;
+};
 
 template <class T, int Head, class Source>
 __global__ void __launch_bounds__(warps_per_processor<Head>* warp_size)
-    attend_few(const Source a, bool settled, int cluster) {
+    attend_few(const __grid_constant__ Source a, const __grid_constant__ Division division) {
 #if WEFT_HAS_TENSOR_CORES
-  constexpr int runs = runs_per_warp<Head>;
-  extern __shared__ float few_queries_memory[];
-  auto* block_partials = reinterpret_cast<Partial<Head>*>(few_queries_memory);  // By query.
-  auto* partials = block_partials + most_queries;                               // By query, then by warp.
-  const int warp = threadIdx.x / warp_size, warps = blockDim.x / warp_size, round_keys = runs * warps * run_keys;
-  const int unit = blockIdx.y + blockIdx.z * gridDim.y, size = a.heads.size;
-  const int rank = blockIdx.x % cluster, first_head = blockIdx.x / cluster * (Source::has_own_key ? a.heads.group : 1),
-            key_column = a.key_column(first_head);
+  extern __shared__ float4 few_queries_memory[];
+  __shared__ Barrier has_mail;
+  const int unit = blockIdx.y + blockIdx.z * gridDim.y;
   release_next_kernel();
-  if (!settled || unit >= a.units()) await_inputs();
+  if (!division.settled || unit >= a.units()) await_inputs();
   if (unit >= a.units()) return;
-
-  const KeyList<T> list = a.keys_of(unit);
-  const int key_count = list.count + Source::has_own_key, first_round = rank * round_keys,
-            round_step = cluster * round_keys;
-  const int blocks = min(cluster, (key_count + round_keys - 1) / round_keys);
-  if (rank > 0 && rank >= blocks) return;  // The first block waits for the kernel ahead on behalf of all.
-  const auto first_key = [&](int round, int r) { return round + (r * warps + warp) * run_keys; };
-  Run<T, Head> held[runs];
-  const auto load_round = [&](int round) {
-    int rows[runs];
-    WEFT_UNROLL
-    for (int r = 0; r < runs; ++r) {
-      const int key = first_key(round, r) + threadIdx.x % run_keys;
-      rows[r] = key < list.count ? list.row_of(key) : -1;
-    }
-    WEFT_UNROLL
-    for (int r = 0; r < runs; ++r)
-      held[r].load(list.keys, list.values, key_column, size,
-                   [&](int key) { return __shfl_sync(all_lanes, rows[r], key); });
-    // The next round is on its way to L2 meanwhile.
-    for (int key = round + round_step + threadIdx.x; key < min(list.count, round + round_step + round_keys);
-         key += blockDim.x)
-      for (int row = list.row_of(key), column = key_column; column < key_column + size; column += 64)
-        prefetch(list.keys[row] + column), prefetch(list.values[row] + column);
-  };
-  load_round(first_round);
-  int slot = 0;
-  if constexpr (Source::has_own_key) slot = a.places[unit].slot;
+  Block<T, Head, Source> block(a, division, unit, reinterpret_cast<Partial<Head>*>(few_queries_memory), has_mail);
+  if (block.is_idle()) return;
+  block.prepare();
   await_inputs();
-
-  // The last threads carry the row's own key and value to the cache.
-  using P = Pack<T, pack>;
-  const int carried_column = key_column + (blockDim.x - 1 - threadIdx.x) * pack;
-  const bool carries = slot != 0 && carried_column < key_column + size;
-  const P own_key = carries ? P::load(a.keys[unit] + carried_column) : P{},
-          own_value = carries ? P::load(a.values[unit] + carried_column) : P{};
-
-  const QueryGroup group = a.queries_of(unit, first_head, list.count);
-  for (int first_query = 0; first_query < group.count; first_query += most_queries) {
-    const int queries = min(most_queries, group.count - first_query), own = first_query + min(across(), queries - 1);
-    const int head = group.head + own * group.head_step;
-    DotFactor<Head> query;
-    query.load(a.queries[group.row + own * group.row_step] + a.query_column(head), size);
-
-    float peak = -1e30f, mass = 0, out[Head / 8][2] = {};
-    for (int round = first_round; round < key_count; round += round_step) {
-      if (round > first_round || first_query > 0) load_round(round);
-      if constexpr (Source::has_own_key) {
-        WEFT_UNROLL
-        for (int r = 0; r < runs; ++r)
-          held[r].load(a.keys, a.values, key_column, size,
-                       [&](int key) { return first_key(round, r) + key == list.count ? unit : -1; });
-      }
-      float scores[runs][4], highest = peak;
-      WEFT_UNROLL
-      for (int r = 0; r < runs; ++r) {
-        held[r].score(query, scores[r]);
-        WEFT_UNROLL
-        for (int i = 0; i < 4; ++i)
-          scores[r][i] =
-              first_key(round, r) + held[r].key_of(i) < key_count ? scores[r][i] * (a.heads.scale * log2_e) : -INFINITY;
-      }
-      WEFT_UNROLL
-      for (int i = 0; i < 4 * runs; ++i) {
-        if (!a.biases) break;
-        const int key = first_key(round, i / 4) + held[0].key_of(i % 4);
-        scores[i / 4][i % 4] += log2_e * a.bias(head, key - group.place - own * group.row_step);
-      }
-      WEFT_UNROLL
-      for (int i = 0; i < 4 * runs; ++i) highest = fmaxf(highest, scores[i / 4][i % 4]);
-      if constexpr (Source::has_own_key)
-        if (carries && round == 0 && first_query == 0)
-          own_key.store(a.cached_keys[slot] + carried_column), own_value.store(a.cached_values[slot] + carried_column);
-      highest = warp_reduce(highest, Max(), 4);
-      const float decay = DeviceMath::exp2(peak - highest);
-      peak = highest, mass *= decay;
-      WEFT_UNROLL
-      for (auto& pair : out) pair[0] *= decay, pair[1] *= decay;
-      WEFT_UNROLL
-      for (int r = 0; r < runs; ++r) {
-        WEFT_UNROLL
-        for (float& score : scores[r]) mass += score = DeviceMath::exp2(score - peak);
-        held[r].add_weighted(scores[r], out);
-      }
-    }
-
-    mass = warp_reduce(mass, Sum(), 4);
-    if (first_query > 0) __syncthreads();
-    if (across() < queries) {
-      Partial<Head>& partial = partials[across() * warps + warp];
-      if (along() == 0) partial.peak = peak, partial.mass = mass;
-      WEFT_UNROLL
-      for (int j = 0; j < Head / 4; ++j)
-        partial.out[j / 16 * 64 + 16 * along() + j % 16] = out[j / 16 * 8 + j % 8][j % 16 / 8];
-    }
-    __syncthreads();
-    const auto write = [&](int query, int column, const Merged& merged) {
-      const int row = group.row + (first_query + query) * group.row_step,
-                out_head = group.head + (first_query + query) * group.head_step;
-      if (column < size)
-        a.out[row][a.query_column(out_head) + column] =
-            static_cast<T>(merged.mass == 0 ? 0 : __fdividef(merged.sum, merged.mass));
-      if constexpr (!Source::has_own_key)
-        if (column == 0)
-          a.log_masses[a.softmax_index(row, out_head)] = log_mass(merged.peak * (1 / log2_e), merged.mass);
-    };
-    for (int i = threadIdx.x; i < queries * Head; i += blockDim.x) {
-      const Merged merged = merge(
-          warps, i % Head, [&](int w) -> auto& { return partials[i / Head * warps + w]; });
-      Partial<Head>& partial = block_partials[i / Head];
-      if (blocks <= 1) write(i / Head, i % Head, merged);
-      partial.out[i % Head] = merged.sum;
-      if (i % Head == 0) partial.peak = merged.peak, partial.mass = merged.mass;
-    }
-#if __CUDA_ARCH__ == 900
-    if (blocks <= 1) continue;
-    const auto all = cooperative_groups::this_cluster();
-    all.sync();
-    for (int i = threadIdx.x; rank == 0 && i < queries * Head; i += blockDim.x)
-      write(i / Head, i % Head,
-            merge(
-                blocks,
-                i % Head, [&](int block) -> auto& { return *all.map_shared_rank(block_partials + i / Head, block); }));
-    all.sync();  // The others' shared memory has been read.
-#endif
-  }
+  block.run();
 #endif
 }
 
-/// `settled` says that the keys, and all that locates them, may be read before the kernel ahead has ended.
+/// `settled` is as in a Division.
 template <class T, int Head = 64, class Source>
-void attend(const Source& source, bool settled, const Context& context) {
+void attend(const Source& source, int64_t key_rows, bool settled, const Context& context) {
   if constexpr (Head == 64)
-    if (source.heads.size > Head) return attend<T, 128>(source, settled, context);
-  const int heads = source.heads.count / (Source::has_own_key ? source.heads.group : 1);
-  // As many warps as still let all blocks be on the GPU at once.
+    if (source.heads.size > Head) return attend<T, 128>(source, key_rows, settled, context);
   constexpr int64_t most_blocks_along_y = 65535;
-  const int64_t units = source.units();
-  const unsigned warps =
-      std::clamp<int64_t>(context.gpu().processors * warps_per_processor<Head> / (heads * units), 1, most_warps);
-  const int64_t idle_share = capability(context) == 90 ? context.gpu().processors / (heads * units) : 0;
-  const unsigned cluster = std::bit_floor<unsigned>(std::clamp<int64_t>(idle_share, 1, most_warps));
-  const dim3 blocks(heads * cluster, std::min(units, most_blocks_along_y), ceil_div(units, most_blocks_along_y));
+  const int group = Source::has_own_key ? source.heads.group : 1, portions = ceil_div(group, most_queries);
+  const int64_t across = source.heads.count / group * portions, units = source.units(),
+                processors = context.gpu().processors;
+  // As many warps as still let all blocks be on the GPU at once.
+  const int64_t busy = across * (Source::has_own_key ? units : units - 1);  // The last sequence is that of spare rows.
+  const int warps = std::clamp<int64_t>(warps_per_processor<Head> / ceil_div(busy, processors), 1, most_warps);
+  // No list is longer than the keys. That limit drops only blocks that would be idle, and so changes no sum.
+  const int64_t idle_share = capability(context) == 90 ? processors / (across * units) : 0;
+  const int cluster = std::min(std::bit_floor<uint64_t>(std::clamp<int64_t>(idle_share, 1, largest_cluster)),
+                               std::bit_ceil<uint64_t>(useful_blocks(key_rows, warps * HeldKeys<T, Head>::count)));
+  const int64_t key_bytes = 2 * source.heads.count / source.heads.group * source.heads.size * sizeof(T);
+  const Division division{cluster, Source::has_own_key ? std::min(group, most_queries) : most_queries, portions,
+                          int(cached_bytes / (units * key_bytes)), settled};
+  const dim3 blocks(across * cluster, std::min(units, most_blocks_along_y), ceil_div(units, most_blocks_along_y));
+  const size_t shared_bytes = division.queries * (warps + (cluster > 1 ? cluster : 0)) * sizeof(Partial<Head>);
   launch(context, attend_few<T, Head, Source>,
-         {blocks, warps * warp_size, most_queries * (warps + 1) * sizeof(Partial<Head>), cluster}, source, settled,
-         cluster);
+         {blocks, unsigned(warps * warp_size), shared_bytes, unsigned(cluster), shared_percent}, source, division);
 }
 
 }  // namespace weft::cuda::few_queries

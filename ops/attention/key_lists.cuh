@@ -18,6 +18,12 @@ struct KeyList {
 struct QueryGroup {
   int row, row_step, head, head_step, count;
   int place;  ///< The key at which the first stands.
+
+  /// Without its first `skipped` queries.
+  __device__ QueryGroup from(int skipped) const {
+    return {row + skipped * row_step,  row_step, head + skipped * head_step, head_step, count - skipped,
+            place + skipped * row_step};
+  }
 };
 
 // A source has units, each a list of keys with its group of queries for every head of keys.

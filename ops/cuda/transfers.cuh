@@ -25,11 +25,21 @@ __device__ inline uint4 load_pack(const void* from, bool wanted, uint4 otherwise
   WEFT_LOAD_PACK("ld.global", "[%5]", "l"(from));
 }
 
-/// For weights, which should push nothing else out of the caches.
-__device__ inline uint4 stream_pack(const void* from, bool wanted, uint4 otherwise = {}) {
-  uint64_t policy;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-  WEFT_LOAD_PACK("ld.global.L1::no_allocate.L2::cache_hint.L2::128B", "[%5], %6", "l"(from), "l"(policy));
+/// Has L2 evict a `share` of the lines that loads bring in before any others.
+struct CachePolicy {
+  static constexpr float least_share = 1.f / 16;
+
+  __device__ CachePolicy() { asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(bits)); }
+  __device__ explicit CachePolicy(float share) {
+    asm("createpolicy.fractional.L2::evict_first.b64 %0, %1;" : "=l"(bits) : "f"(share));
+  }
+
+  uint64_t bits;
+};
+
+/// For what is read once in a step, such as weights, and should push nothing else out of the caches.
+__device__ inline uint4 stream_pack(const void* from, bool wanted, CachePolicy policy = {}, uint4 otherwise = {}) {
+  WEFT_LOAD_PACK("ld.global.L1::no_allocate.L2::cache_hint.L2::128B", "[%5], %6", "l"(from), "l"(policy.bits));
 }
 
 #undef WEFT_LOAD_PACK

@@ -141,8 +141,8 @@ TEST_P(OpTest, FewQueriesAttendToSpansOfKeysThatLieAnywhere) {
       const std::vector<int32_t> lengths{4, 11, 0, 1, 3},
           sequence_of{0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 3, 4, 4, 4};
       const Sequences sequences = t.sequences(lengths);
-      const Given spans = t.integers({20, 420, 3, 20, 0, 5, 7, 7, 0, 1}, {symbol("sequences"), 2});
-      const Given k = t.parameter({420, s.key_heads * s.size}), v = t.parameter({420, s.key_heads * s.size});
+      const Given spans = t.integers({20, 820, 3, 20, 0, 5, 7, 7, 0, 1}, {symbol("sequences"), 2});
+      const Given k = t.parameter({820, s.key_heads * s.size}), v = t.parameter({820, s.key_heads * s.size});
       const Given q = t.input({symbol("tokens"), s.heads * s.size}),
                   bias = t.parameter({2 * reach + 1, s.heads}, 1, f32);
       t.expect_rows(
@@ -161,7 +161,7 @@ TEST_P(OpTest, FewQueriesAttendToSpansOfKeysThatLieAnywhere) {
 TEST_P(OpTest, CachedAttentionReadsThroughTheTableAndWritesItsOwnSlot) {
   constexpr int slots = 2420, listed = 2400;
   for (const Setting s :
-       {Setting{4, 2, 64}, {3, 3, 26, false, true}, {2, 1, 264}, {10, 1, 24, false, true}, {2, 2, 128}})
+       {Setting{4, 2, 64}, {3, 3, 26, false, true}, {2, 1, 264}, {10, 1, 24, false, true}, {2, 2, 128}, {40, 40, 8}})
     check([&](Trial& t) {
       const int64_t width = s.key_heads * s.size;
       std::vector<int32_t> all(slots), shuffled(listed);
