@@ -7,6 +7,7 @@
 #include "weft/ops/dropout/op.h"
 #include "weft/ops/elementwise/op.h"
 #include "weft/ops/group_norm/op.h"
+#include "weft/ops/indexing/fused_gather.h"
 #include "weft/ops/indexing/op.h"
 #include "weft/ops/layout/cast.h"
 #include "weft/ops/layout/views.h"
@@ -233,11 +234,14 @@ void fuse(Graph& graph, Quantization quantize, bool packs) {
   rewrite(graph, {fuse_activation, fuse_silu_into_group_norm, fuse_residual, fuse_widening});
   rewrite(graph, {fuse_activation_in_training, fuse_dropout_gradient});
   rewrite(graph, {fuse_bias_gradient});
-  rewrite(graph, {fuse_elementwise, fuse_sum_into_norm, merge_rotaries});
+  rewrite(graph, {fuse_elementwise});
+  rewrite(graph, {fuse_sum_of_gathers});
+  rewrite(graph, {fuse_gathered_indices, fuse_sum_into_norm, merge_rotaries});
   if (quantize == Quantization::fp8) quantize_to_fp8(graph);
   if (packs) return pack_weights(graph, quantize);
   rewrite(graph, {fuse_gate});
   rewrite(graph, {fuse_norm_into_matmul});
+  rewrite(graph, {fuse_rotary_into_matmul});
   if (quantize == Quantization::int8 || quantize == Quantization::int8_weights) quantize_to_int8(graph);
 }
 

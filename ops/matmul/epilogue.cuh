@@ -12,6 +12,13 @@ constexpr int pack_size = pack_bytes / 2;
 __device__ inline float2 operator+(float2 a, float2 b) { return {a.x + b.x, a.y + b.y}; }
 __device__ inline float4 operator+(float4 a, float4 b) { return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; }
 
+/// Writes the first `count` of two neighbours. A count below 1 writes none.
+template <class U>
+__device__ void store_some(U* to, float first, float second, int count) {
+  store_pair<U>(reinterpret_cast<std::byte*>(to), first, second, count >= 2);
+  if (count == 1) *to = U(first);
+}
+
 /// The bias and the result both have the type `T`, or are both widened to float32.
 template <class T>
 struct Epilogue {

@@ -10,7 +10,7 @@ Kernel bind_by_depth(const ProductFormula& formula, int64_t rows, int64_t depth,
   const bool large = features * depth > 8'000'000;
   if (depth <= 512) return held<Tiling<4, 4, 2, 1>>(formula);
   if (depth <= 768) {
-    if (rows > 8) return held<Tiling<8, 3, 2, 1>>(formula);
+    if (rows > 8) return features > 1024 ? held<Tiling<8, 3, 2, 2>>(formula) : held<Tiling<8, 3, 2, 1>>(formula);
     return features > 1024 ? held<Tiling<4, 6, 2, 1>>(formula) : held<Tiling<4, 6, 1, 1>>(formula);
   }
   if (depth <= 1024) {
@@ -21,7 +21,8 @@ Kernel bind_by_depth(const ProductFormula& formula, int64_t rows, int64_t depth,
   if (depth > 4096 || large) return streamed<Tiling<8, 4, 2, 1>>(formula);
   if (depth <= 1280) return held<Tiling<5, 8, 1, 1>>(formula);
   if (depth <= 2048) return held<Tiling<8, 8, 1, 1>>(formula);
-  return depth <= 3072 ? held<Tiling<16, 6, 1, 1>>(formula) : held<Tiling<16, 8, 1, 1>>(formula);
+  if (depth <= 3072) return rows > 8 ? held<Tiling<16, 6, 1, 2>>(formula) : held<Tiling<16, 6, 1, 1>>(formula);
+  return held<Tiling<16, 8, 1, 1>>(formula);
 }
 
 }  // namespace
@@ -34,7 +35,9 @@ std::optional<Kernel> bind_few_rows(const Operands& operands, const ProductFormu
   if (rows > most_rows) return std::nullopt;
   // A vocabulary, or a gated MLP. At an odd width cuBLASLt is slow.
   const bool wide = features > 8192 && (depth > 512 || features % 2 != 0);
-  if (rows <= 8 || (!wide && rows * weight.elements() <= 40'000'000))
+  const bool suits_warpgroups =
+      capability(operands.context) == 90 && weight.elements() > (rows > 16 ? 1'500'000 : 3'000'000);
+  if (rows <= 8 || (!wide && !suits_warpgroups && rows * weight.elements() <= 40'000'000))
     return bind_by_depth(formula, rows, depth, features);
   if (wide && depth <= 768) return streamed<Tiling<8, 3, 1, 4>>(formula);
   if (wide && depth <= 1024) return streamed<Tiling<8, 4, 1, 4>>(formula);

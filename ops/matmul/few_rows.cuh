@@ -32,10 +32,13 @@ class Result {
  public:
   __device__ Result(const Arguments<T>& a, int tile) : a_(a) {
     const int row = blockIdx.y * Shape::rows + row_, pair = tile * Shape::pairs + pair_;
-    const int column = a.gated ? pair : 2 * pair;
+    const int first = a.template feature<Shape::turns>(pair, 0), second = a.template feature<Shape::turns>(pair, 1);
+    const bool turns = Shape::turns && pair < a.rotary.count;
+    const int column = turns ? first : a.gated ? pair : 2 * pair;
     count_ = row_ < Shape::rows && row < a.epilogue.rows ? min(a.epilogue.width - column, a.gated ? 1 : 2) : 0;
-    bias_ = a.epilogue.biases(a.feature(pair, 0), a.feature(pair, 1));
-    if constexpr (Shape::coded) scales_ = {a.codes.scales[a.feature(pair, 0)], a.codes.scales[a.feature(pair, 1)]};
+    bias_ = a.epilogue.biases(first, second);
+    if constexpr (Shape::coded) scales_ = {a.codes.scales[first], a.codes.scales[second]};
+    if (turns && count_ > 0) turn_ = a.rotary.turn(row, pair), gap_ = second - first;
     out_ = computed_now(a.epilogue.address(row, column));
     if constexpr (!Normed) residual_ = computed_now(a.epilogue.residual[row] + column);
   }
@@ -60,12 +63,16 @@ class Result {
       sums = {of_row.correct(sums.x, weight_sums_.x), of_row.correct(sums.y, weight_sums_.y)};
     }
     sums = scaled(sums) + bias_;
+    if (Shape::turns && gap_ != 0) {
+      T* out = reinterpret_cast<T*>(out_);
+      out[0] = T(turn_.first(sums.x, sums.y)), out[gap_] = T(turn_.second(sums.x, sums.y));
+      return;
+    }
     float values[] = {sums.x, sums.y};
     if (a_.epilogue.activation != Activation::none) activate_all<DeviceMath>(a_.epilogue.activation, values);
     const float first = a_.gated ? values[0] * sums.y : values[0] + float(added_[0]);
     const auto store = [&]<class U>(U) {
-      store_pair<U>(out_, first, values[1] + float(added_[1]), count_ == 2);
-      if (count_ == 1) *reinterpret_cast<U*>(out_) = U(first);
+      store_some(reinterpret_cast<U*>(out_), first, values[1] + float(added_[1]), count_);
     };
     a_.epilogue.widened ? store(float{}) : store(T{});
   }
@@ -77,7 +84,9 @@ class Result {
 
   const Arguments<T>& a_;
   const int pair_ = threadIdx.x % Shape::pairs, row_ = threadIdx.x / Shape::pairs;
-  int count_;  // Of the columns that it writes.
+  int count_;    // Of the columns that it writes.
+  int gap_ = 0;  // From the first column to the second, if they turn.
+  Turn turn_;
   float2 bias_, weight_sums_, scales_;
   T added_[2] = {};
   const T* residual_;
@@ -131,27 +140,34 @@ class NormalizedPack {
   uint4 x_, scale_, shift_;
 };
 
+/// Lets the next kernel start, and waits if the weights are still being made. Returns where the warps hand in their
+/// sums.
+template <class Shape>
+__device__ typename Shape::Part* begin_block(bool settled) {
+  __shared__ typename Shape::Part parts[Shape::warps];
+  release_next_kernel();
+  if (!settled) await_inputs();
+  return parts;
+}
+
 /// For weights that fit the registers: each block has one tile, and holds its whole depth.
 template <class T, class Shape, bool Normed>
 __global__ void __launch_bounds__(Shape::threads, Shape::forced_resident)
     multiply_held(const __grid_constant__ Arguments<T> a) {
 #if WEFT_HAS_TENSOR_CORES
-  __shared__ typename Shape::Part parts[Shape::warps];
-  auto& own_part = parts[threadIdx.x / warp_size];
-  release_next_kernel();
-  if (!a.settled) await_inputs();
+  auto* parts = begin_block<Shape>(a.settled);
   if (const int column = threadIdx.x * 64; Normed && column < a.depth) {
     if (a.norm.scale) prefetch(a.norm.scale.data + column);
     if (a.norm.shift) prefetch(a.norm.shift.data + column);
   }
   Warp<T, Shape, Normed> warp(a);
-  warp.load_weights(blockIdx.x, 0);
+  a.loading_cycles ? warp.load_weights(blockIdx.x, 0, a.loading_cycles) : warp.load_weights(blockIdx.x, 0);
   Result<T, Shape, Normed> result(a, blockIdx.x);
   NormalizedPack<T, Shape> normalized(a, NormalizedPack<T, Shape>::first_index());
   warp.widen_codes();
   if constexpr (Normed) {
     warp.fold_norm(0);
-    warp.hand_in_constants(own_part);
+    warp.hand_in_constants(parts);
     __syncthreads();
     result.add_constants(parts);
   }
@@ -164,7 +180,7 @@ __global__ void __launch_bounds__(Shape::threads, Shape::forced_resident)
   result.load_residual();
   if constexpr (Normed) normalized.load();
   warp.multiply();
-  warp.hand_in(own_part);
+  warp.hand_in(parts);
   __syncthreads();
   result.finish(parts);
   if constexpr (Normed) normalized.finish(parts);
@@ -177,10 +193,7 @@ template <class T, class Shape, bool Normed>
 __global__ void __launch_bounds__(Shape::threads, Shape::resident)
     multiply_streamed(const __grid_constant__ Arguments<T> a) {
 #if WEFT_HAS_TENSOR_CORES
-  __shared__ typename Shape::Part parts[Shape::warps];
-  auto& own_part = parts[threadIdx.x / warp_size];
-  release_next_kernel();
-  if (!a.settled) await_inputs();
+  auto* parts = begin_block<Shape>(a.settled);
   Warp<T, Shape, Normed> warp(a);
   warp.load_weights(blockIdx.x, 0);
   for (int tile = blockIdx.x; tile < a.tiles; tile += gridDim.x) {
@@ -204,8 +217,8 @@ __global__ void __launch_bounds__(Shape::threads, Shape::resident)
       }
     }
     __syncthreads();
-    if constexpr (Normed) warp.hand_in_constants(own_part);
-    warp.hand_in(own_part);
+    if constexpr (Normed) warp.hand_in_constants(parts);
+    warp.hand_in(parts);
     __syncthreads();
     if constexpr (Normed) result.add_constants(parts);
     result.finish(parts);

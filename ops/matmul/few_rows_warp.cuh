@@ -7,6 +7,7 @@
 #pragma once
 
 #include "weft/ops/matmul/folded_norm.cuh"
+#include "weft/ops/matmul/folded_rotary.cuh"
 #include "weft/ops/quantize/codes.cuh"
 
 namespace weft::cuda::few_rows {
@@ -14,13 +15,15 @@ namespace weft::cuda::few_rows {
 constexpr int step_depth = 4 * pack_size;
 
 /// Each of `Warps` holds `Steps` times 32 columns of `Slabs` times 16 features, and of `Groups` times 8 rows.
-template <int Warps, int Steps, int Slabs, int Groups, bool Coded = false>
+template <int Warps, int Steps, int Slabs, int Groups, bool Coded = false, bool Turns = false>
 struct Tiling {
   static_assert(!Coded || Steps % 2 == 0);
   static constexpr bool coded = Coded;  ///< The weights are int8.
+  static constexpr bool turns = Turns;  ///< There is a rotary embedding.
+  using Turning = Tiling<Warps, Steps, Slabs, Groups, Coded, true>;
   static constexpr int warps = Warps, steps = Steps, slabs = Slabs, groups = Groups;
   static constexpr int threads = Warps * warp_size, depth = Warps * Steps * step_depth, rows = 8 * Groups;
-  /// A pair is two neighbouring features, or a gate and the feature that it multiplies.
+  /// A pair is two neighbouring features, a gate and the feature that it multiplies, or two that turn together.
   static constexpr int pairs = 8 * Slabs;
   static constexpr int packs = Steps * (2 * Slabs + Groups);  ///< In a thread's registers.
   /// The blocks that fit on a processor: 16 warps' worth, if the packs leave room in 128 registers.
@@ -41,12 +44,16 @@ struct Arguments {
   Rows<T> x, weight;
   Epilogue<T> epilogue;
   FoldedNorm<T> norm;
+  FoldedRotary rotary;
   int depth, tiles;
   bool gated, settled;
-  CodedRows codes;  ///< In place of `weight`, if the tiling is coded.
+  CodedRows codes;          ///< In place of `weight`, if the tiling is coded.
+  unsigned loading_cycles;  ///< Over which a held tile's loads are spread.
 
   /// The row of the weight for one side of a pair. Past the edge, any will do.
+  template <bool Turns>
   __device__ int feature(int pair, int side) const {
+    if (Turns && pair < rotary.count) return rotary.feature(pair, side);
     return gated ? min(pair, epilogue.width - 1) + side * epilogue.width : min(2 * pair + side, epilogue.width - 1);
   }
 };
@@ -70,17 +77,26 @@ class Warp {
     }
   }
 
-  __device__ void load_weights(int tile, int start) {
+  /// Spread over some `cycles`, the loads do not queue ahead of those for which the running kernel waits.
+  __device__ void load_weights(int tile, int start, unsigned cycles = 0) {
+    const unsigned began = cycles ? clock() : 0;
+    const auto await_turn = [&](int load) {
+      constexpr int loads = 2 * Shape::slabs * Shape::steps * Shape::warps;
+      const unsigned due = cycles * (load * Shape::warps + threadIdx.x / warp_size) / loads;
+      while (cycles && unsigned(clock()) - began < due) continue;
+    };
     // Loaded any later, the scales would queue behind other warps' codes.
     if constexpr (Normed && Shape::coded)
       load_steps(scales_, a_.norm.scale.data + start + column_, start, bool(a_.norm.scale));
     WEFT_UNROLL
     for (int i = 0; i < 2 * Shape::slabs; ++i) {
-      const int feature = a_.feature(tile * Shape::pairs + i / 2 * 8 + quad_, i % 2);
+      const int feature = a_.template feature<Shape::turns>(tile * Shape::pairs + i / 2 * 8 + quad_, i % 2);
       const auto load_from = [&](const auto* row) {
         WEFT_UNROLL
-        for (int step = 0; step < Shape::steps; step += steps_per_load)
+        for (int step = 0; step < Shape::steps; step += steps_per_load) {
+          await_turn(i * Shape::steps + step);
           weights_[i / 2][step][i % 2] = stream_pack(row + start + column_ + offset(step), within(start, step));
+        }
       };
       Shape::coded ? load_from(a_.codes[feature]) : load_from(a_.weight[feature]);
     }
@@ -151,13 +167,15 @@ class Warp {
     }
   }
 
-  __device__ void hand_in_constants(typename Shape::Part& part) {
+  __device__ void hand_in_constants(typename Shape::Part* parts) {
+    auto& part = parts[threadIdx.x / warp_size];
     WEFT_UNROLL
     for (int slab = 0; slab < Shape::slabs; ++slab)
       if (const float4 sums = constants_[slab].take(); member_ == 0) part.constants[slab * 8 + quad_] = sums;
   }
 
-  __device__ void hand_in(typename Shape::Part& part) {
+  __device__ void hand_in(typename Shape::Part* parts) {
+    auto& part = parts[threadIdx.x / warp_size];
     WEFT_UNROLL
     for (int group = 0; group < Shape::groups; ++group) {
       WEFT_UNROLL

@@ -6,6 +6,7 @@
 #include "weft/memory/buffer.h"
 #include "weft/ops/matmul/tuned.h"
 #include "weft/ops/nested.h"
+#include "weft/ops/rotary/op.h"
 #include "weft/runtime/require.h"
 
 namespace weft {
@@ -31,11 +32,15 @@ class Parts {
                     std::vector<bool>{false, whole.settled[FusedMatmul::scale], whole.settled[FusedMatmul::shift]});
 
     product_offset_ = passed_bytes_;
-    const TensorView product = op.gate ? make_room(2 * out.width()) : out;
-    product_.emplace(std::make_shared<Matmul>(op.matmul), whole.context,
+    // Once the norm is apart, there may be a kernel for the other two.
+    const auto gated = op.norm && op.gate ? std::make_shared<FusedMatmul>(op.matmul) : nullptr;
+    if (gated) gated->gate = op.gate;
+    const bool gates_apart = op.gate && !gated;
+    const TensorView product = gates_apart ? make_room(2 * out.width()) : out;
+    product_.emplace(gated ? std::shared_ptr<const Op>(gated) : std::make_shared<Matmul>(op.matmul), whole.context,
                      Views{normalized, in[Matmul::weight], in[Matmul::bias], {}}, Views{product},
                      std::vector<bool>{false, whole.settled[Matmul::weight], whole.settled[Matmul::bias]});
-    if (op.gate)
+    if (gates_apart)
       gate_.emplace(std::make_shared<Elementwise>(*op.gate), whole.context,
                     Views{product.slice(1, 0, out.width()), product.slice(1, out.width(), product.width())},
                     Views{out});
@@ -63,11 +68,33 @@ class Parts {
   size_t product_offset_ = 0, passed_bytes_ = 0;
 };
 
+/// Runs the op without its rotary embedding, and then turns the result where it lies.
+Kernel turn_afterwards(const FusedMatmul& op, const Operands& whole) {
+  const auto plain = std::make_shared<FusedMatmul>(op);
+  plain->turned.reset();
+  const TurnedColumns turned = op.turned.value();
+  const TensorView columns = whole.outputs[0].slice(1, 0, turned.width);
+  Kernel product = plain->bind(whole);
+  Nested rotary(std::make_shared<Rotary>(turned.options), whole.context,
+                {columns, whole.inputs[FusedMatmul::positions], whole.inputs[FusedMatmul::frequencies]}, {columns},
+                {false, whole.settled[FusedMatmul::positions], whole.settled[FusedMatmul::frequencies]});
+  const size_t scratch_bytes = std::max(product.scratch_bytes, rotary.scratch_bytes());
+  return {
+      [plain, product, rotary](const Operands& operands) mutable {
+        const auto& in = operands.inputs;
+        void* out = operands.outputs[0].data;
+        product.run(operands);
+        rotary.run({out, in[FusedMatmul::positions].data, in[FusedMatmul::frequencies].data}, {out}, operands.scratch);
+      },
+      scratch_bytes};
+}
+
 }  // namespace
 
 std::string FusedMatmul::name() const {
   return (norm ? norm->name() + " + " : "") + matmul.name() +
-         (gate ? fmt::format(" + {} gate", gate->formula.activation) : "");
+         (gate ? fmt::format(" + {} gate", gate->formula.activation) : "") +
+         (turned ? " + " + Rotary(turned->options).name() : "");
 }
 
 std::vector<Type> FusedMatmul::infer(std::span<const Variable> inputs) const {
@@ -79,7 +106,7 @@ std::vector<Type> FusedMatmul::infer(std::span<const Variable> inputs) const {
 
 ProductFormula FusedMatmul::formula() const {
   return {gate ? gate->formula.activation : matmul.activation, gate.has_value(),
-          norm ? std::optional(norm->formula) : std::nullopt};
+          norm ? std::optional(norm->formula) : std::nullopt, turned};
 }
 
 Kernel FusedMatmul::bind(const Operands& operands) const {
@@ -87,6 +114,7 @@ Kernel FusedMatmul::bind(const Operands& operands) const {
     if (operands.context.device().is_cuda())
       if (auto kernel = cuda::bind_tuned_product(operands, formula())) return *kernel;
   }
+  if (turned) return turn_afterwards(*this, operands);
   const Parts parts(*this, operands);
   return {parts, parts.scratch_bytes()};
 }

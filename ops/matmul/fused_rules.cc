@@ -1,10 +1,12 @@
-// Finds the gates and norms that a matmul can take in.
+// Finds the gates, norms and rotary embeddings that a matmul can take in.
 #include <algorithm>
 
 #include "weft/graph/rewrite.h"
 #include "weft/ops/matmul/fused.h"
 
+#include "weft/ops/layout/layout.h"
 #include "weft/ops/layout/views.h"
+#include "weft/ops/rotary/op.h"
 
 namespace weft {
 namespace {
@@ -67,6 +69,33 @@ bool fuse_norm_into_matmul(Graph& graph, const Node& node) {
       fused, {node.inputs[Norm::x], matmul.inputs[Matmul::weight], matmul.inputs[Matmul::bias], {}, scale, shift});
   graph.replace(matmul.outputs[0], outputs[0]);
   if (fused->keeps_normalized) graph.replace(normalized, outputs[1]);
+  return true;
+}
+
+/// The product that makes queries, keys and values turns the first two, if nothing else reads them as they were.
+bool fuse_rotary_into_matmul(Graph& graph, const Node& node) {
+  const auto* rotary = node.as<Rotary>();
+  if (!rotary || !absorbable<ViewOp>(node.inputs[Rotary::x])) return false;
+  const std::optional<Columns> turned = columns_of(node.inputs[Rotary::x]);
+  const Node* product = turned && turned->begin == 0 ? turned->whole.producer() : nullptr;
+  const auto* op = product ? product->as<FusedMatmul>() : nullptr;
+  if (!op || !op->norm || op->gate || op->turned || op->matmul.activation != Activation::none) return false;
+  const Variable result = product->outputs[0];
+  const auto leaves_them = [&](const Node* user) {
+    const std::optional<Columns> read = columns_of(user->outputs[0]);
+    return user->outputs[0] == node.inputs[Rotary::x] || (read && read->begin >= turned->end);
+  };
+  if (result != turned->whole || result.dtype() == f32 || result.is_output() ||
+      !std::ranges::all_of(result.users(), leaves_them))
+    return false;
+
+  const auto fused = std::make_shared<FusedMatmul>(*op);
+  fused->turned = {rotary->options, turned->end};
+  std::vector<Variable> inputs = product->inputs;
+  inputs.insert(inputs.end(), {node.inputs[Rotary::positions], node.inputs[Rotary::frequencies]});
+  const std::vector<Variable> outputs = graph.add(fused, inputs);
+  graph.replace(node.outputs[0], slice(outputs[0], -1, 0, turned->end));
+  for (size_t i = 0; i < outputs.size(); ++i) graph.replace(product->outputs[i], outputs[i]);
   return true;
 }
 

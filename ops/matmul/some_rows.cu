@@ -65,12 +65,14 @@ std::optional<Choice> choose(const Operands& operands, Activation activation) {
   const std::pair<int, int64_t> heights_and_limits[] = {{16, rows <= 16 ? two_each : apart},
                                                         {32, is_deep && rows > 32 ? apart : two_each},
                                                         {64, crowded ? crowded : apart}};
+  // In a step of 32 rows, fewer clusters leave more processors to the attention that soon follows.
+  const bool takes_both_halves = is_deep && parts > 2 && rows > 16 && rows <= 32 && parts * across <= processors;
   for (const auto& [height, most_blocks] : heights_and_limits) {
     int64_t blocks = parts * across * ceil_div(rows, height);
-    if (blocks > most_blocks) continue;
+    if (blocks > most_blocks || (takes_both_halves && height == 16)) continue;
     // Two large blocks on one processor would hold up the step. Idle blocks take the places where the next kernel's
     // would crowd, and for the largest, a smaller share of L1 leaves no room for a second.
-    const bool alone = is_deep && rows > 64 && blocks <= processors;
+    const bool alone = is_deep && (rows > 64 || takes_both_halves) && blocks <= processors;
     const int64_t places = parts > 2 ? processors / 16 * 16 : processors;  // Larger clusters cannot use them all.
     if (is_deep && rows > 32) blocks = std::max(blocks, places / parts * parts);
     return Choice{tiles, height, {unsigned(blocks), warpgroup_size, 0, unsigned(parts), alone ? 50 : 100}};

@@ -5,6 +5,7 @@
 // that the blocks of two kernels fit on one processor. The blocks of a cluster are the parts of a greater depth.
 #pragma once
 
+#include "weft/ops/cuda/streamed_tiles.cuh"
 #include "weft/ops/cuda/warpgroups.cuh"
 #include "weft/ops/matmul/epilogue.cuh"
 #include "weft/ops/matmul/folded_norm.cuh"
@@ -78,7 +79,7 @@ class Block {
   }
 
   __device__ void load_weights() {
-    start_tiles(shared_.weights, a_.weight, first_feature_, shared_.has_weights);
+    start_tiles<true>(shared_.weights, a_.weight, first_feature_, shared_.has_weights);
     if constexpr (normed) {
       const int column = first_column_ + threadIdx.x * pack_size;
       const uint4 scale = a_.norm.load_scale(column, column < a_.depth),
@@ -124,7 +125,7 @@ class Block {
   }
 
   __device__ void multiply() {
-    start_tiles(shared_.x, a_.x, first_row_, shared_.has_x);
+    start_tiles<false>(shared_.x, a_.x, first_row_, shared_.has_x);
     if (!normed && a_.epilogue.residual) {
       WEFT_UNROLL
       for (int i = 0; i < 2 * groups; ++i)
@@ -239,13 +240,15 @@ class Block {
   __device__ float& upper(int i) { return sums_[i / 2 * 4 + i % 2]; }
   __device__ float& lower(int i) { return sums_[i / 2 * 4 + i % 2 + 2]; }
 
-  template <int Height>
+  template <bool Streamed, int Height>
   __device__ void start_tiles(Tile<Height>* to, const CUtensorMap& map, int row, Barrier* barriers) const {
     if (!is_elected_lane()) return;
     WEFT_UNROLL
     for (int i = 0; i < tiles / warps; ++i) {
       const unsigned tile = i * warps + warp_;
-      load_tile(&to[tile], map, row, first_column_ + tile * tile_columns, barriers[tile / batch_tiles]);
+      const int column = first_column_ + tile * tile_columns;
+      Barrier& barrier = barriers[tile / batch_tiles];
+      Streamed ? stream_tile(&to[tile], map, row, column, barrier) : load_tile(&to[tile], map, row, column, barrier);
     }
   }
 

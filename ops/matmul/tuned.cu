@@ -20,6 +20,8 @@ bool suits_tuned_kernels(const Operands& operands, const ProductFormula& formula
 
 std::optional<Kernel> bind_tuned_product(const Operands& operands, const ProductFormula& formula) {
   if (!suits_tuned_kernels(operands, formula)) return std::nullopt;
+  if (has_large_weights(operands)) return formula.norm ? std::nullopt : std::optional(bind_large_weights(formula));
+  if (formula.turned) return bind_few_rows(operands, formula);
   for (const auto bind : {bind_few_rows, bind_some_rows, bind_many_rows})
     if (auto kernel = bind(operands, formula)) return kernel;
   return std::nullopt;

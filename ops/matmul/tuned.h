@@ -13,7 +13,9 @@ std::optional<Kernel> bind_tuned_product(const Operands& operands, const Product
 /// Whether the GPU, the types and the alignment allow any of its choices.
 bool suits_tuned_kernels(const Operands& operands, const ProductFormula& formula);
 
-// Its choices, for operands whose rows are aligned.
+// Its choices, for operands whose rows are aligned. The first is for all that `has_large_weights`, and takes no norm.
+bool has_large_weights(const Operands& operands);
+Kernel bind_large_weights(const ProductFormula& formula);
 std::optional<Kernel> bind_few_rows(const Operands& operands, const ProductFormula& formula);
 std::optional<Kernel> bind_some_rows(const Operands& operands, const ProductFormula& formula);
 std::optional<Kernel> bind_many_rows(const Operands& operands, const ProductFormula& formula);

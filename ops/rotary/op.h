@@ -26,45 +26,61 @@ struct Rotary : DeviceOp<Rotary> {
   RotaryOptions options;
 };
 
-/// The operands of Rotary, and its maths.
-template <class T>
-struct Rotation {
+/// How one pair turns.
+struct Turn {
+  float cosine = 1, sine = 0;
+
+  WEFT_HOST_DEVICE float first(float a, float b) const { return a * cosine - b * sine; }
+  WEFT_HOST_DEVICE float second(float a, float b) const { return b * cosine + a * sine; }
+};
+
+/// Where the pairs of a head lie, and by what angle they turn.
+struct Pairs {
   RotaryOptions options;
+  const int32_t* positions = nullptr;
+  const float* frequencies = nullptr;
+  int turning = 0;  ///< The pairs after these stay as they are.
+
+  Pairs() = default;
+  Pairs(RotaryOptions options, const TensorView& positions, const TensorView& frequencies)
+      : options(options),
+        positions(static_cast<const int32_t*>(positions.data)),
+        frequencies(static_cast<const float*>(frequencies.data)),
+        turning(frequencies.elements()) {}
+
+  WEFT_HOST_DEVICE float angle(int64_t row, int pair) const { return positions[row] * frequencies[pair]; }
+  /// In a head.
+  WEFT_HOST_DEVICE int column(int pair, int side) const {
+    return options.interleaved || pair >= turning ? 2 * pair + side : pair + side * turning;
+  }
+};
+
+/// The operands of Rotary, and its maths. The output may be the input.
+template <class T>
+struct Rotation : Pairs {
   Rows<T> x, out;
-  const int32_t* positions;
-  const float* frequencies;
-  int64_t pairs, heads;
+  int64_t heads;
 
   Rotation(const Operands& operands, RotaryOptions options)
-      : options(options),
+      : Pairs(options, operands.inputs[Rotary::positions], operands.inputs[Rotary::frequencies]),
         x(operands.inputs[Rotary::x]),
         out(operands.outputs[0]),
-        positions(static_cast<const int32_t*>(operands.inputs[Rotary::positions].data)),
-        frequencies(static_cast<const float*>(operands.inputs[Rotary::frequencies].data)),
-        pairs(operands.inputs[Rotary::frequencies].elements()),
         heads(operands.outputs[0].width() / options.head_size) {}
 
-  struct Turn {
-    float cosine, sine;
-  };
-
-  /// Past the last pair that turns, it is no turn.
   WEFT_HOST_DEVICE Turn turn_of(int64_t row, int pair) const {
-    if (pair >= pairs) return {1, 0};
-    const float angle = positions[row] * frequencies[pair];
-    return {options.amplitude * cosf(angle), options.amplitude * sinf(angle)};
+    if (pair >= turning) return {};
+    const float radians = angle(row, pair);
+    return {options.amplitude * cosf(radians), options.amplitude * sinf(radians)};
   }
 
   /// Writes pair `pair` of the heads from `head` up to `end_head`.
   WEFT_HOST_DEVICE void apply(Turn turn, int64_t row, int pair, int head, int end_head) const {
-    const bool neighbours = options.interleaved || pair >= pairs;
-    const auto [cosine, sine] = turn;
     for (; head < end_head; ++head) {
-      const int64_t first = head * options.head_size + (neighbours ? 2 * pair : pair);
-      const int64_t second = first + (neighbours ? 1 : pairs);
+      const int64_t first = head * options.head_size + column(pair, 0),
+                    second = head * options.head_size + column(pair, 1);
       const float a = static_cast<float>(x[row][first]), b = static_cast<float>(x[row][second]);
-      out[row][first] = static_cast<T>(a * cosine - b * sine);
-      out[row][second] = static_cast<T>(b * cosine + a * sine);
+      out[row][first] = static_cast<T>(turn.first(a, b));
+      out[row][second] = static_cast<T>(turn.second(a, b));
     }
   }
 };

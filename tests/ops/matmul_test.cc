@@ -46,6 +46,37 @@ void expect_norms_and_gates(Trial& t, Sizes n) {
            [&](auto r, auto c) { return exact_gelu(gates(r, c) + bias[c]) * (values(r, c) + bias[c]); });
 }
 
+/// Queries, keys and values, each `n.out` wide, of which the first two turn in heads of 24.
+void expect_rotary(Trial& t, Sizes n) {
+  SCOPED_TRACE(to_string(Shape{n.rows, n.in, n.out}));
+  constexpr int head_size = 24;
+  std::vector<int32_t> places(n.rows);
+  for (int i = 0; int32_t & place : places) place = 40'000 + 977 * i++;
+  const Given x = t.input({t.sized("rows", n.rows), n.in}), positions = t.integers(places, {symbol("rows")});
+  const Given gain = t.parameter({n.in});
+  const Matrix rms = normalized(matrix(x), gain, nullptr);
+  for (const auto& layout : {std::pair(12, false), {5, false}, {5, true}}) {
+    const int pairs = layout.first, step = layout.second ? 1 : pairs;
+    std::vector<float> speeds(pairs);  // Powers of two, so that the angles are exact.
+    for (int i = 0; i < pairs; ++i) speeds[i] = std::ldexp(1.f, -i);
+    const Variable frequencies = t.graph.constant(Tensor::from(speeds), f32), input = rms_norm(x, gain, eps);
+    for (const bool turns : {true, true, false}) {
+      const Given weight = t.parameter({n.out, n.in}, 0.5 / std::sqrt(n.in)), bias = t.parameter({n.out});
+      const Matrix y = product(rms, weight);
+      const Variable part = linear(input, weight, bias);
+      t.expect(copy_of(turns ? rotary(part, positions, frequencies, {head_size, layout.second, 1.5f}) : part),
+               [&](auto r, auto c) {
+                 const auto at = [&](int64_t column) { return y(r, column) + bias[column]; };
+                 const int i = c % head_size;
+                 if (!turns || i >= 2 * pairs) return at(c);
+                 const double angle = positions[r] * speeds[layout.second ? i / 2 : i % pairs];
+                 return 1.5 *
+                        (at(c) * std::cos(angle) + (i / step % 2 ? at(c - step) : -at(c + step)) * std::sin(angle));
+               });
+    }
+  }
+}
+
 /// Sizes past these limits are there to reach a GPU kernel, and would only make the CPU's run long.
 bool is_large(Sizes n) { return n.in * n.out > 500'000 || n.rows * n.out > 150'000; }
 
@@ -54,6 +85,31 @@ class Products : public OpTest {
   void check_each(void (*expect)(Trial&, Sizes), std::initializer_list<Sizes> cases) const {
     for (const Sizes n : cases)
       if (on_gpu() || !is_large(n)) check([&](Trial& t) { expect(t, n); });
+  }
+
+  enum class Ending { widened, residual, gated };
+
+  /// Millions of weights take too long for all that `check` tries.
+  void check_large(DType dtype, Sizes n, Ending ending) const {
+    if (!on_gpu()) GTEST_SKIP() << "only the GPU has a kernel for these";
+    Trial t(dtype);
+    const Given x = t.input({t.sized("rows", n.rows), n.in}), bias = t.parameter({n.out});
+    const auto draw_weight = [&] { return t.parameter({n.out, n.in}, 0.5 / std::sqrt(n.in)); };
+    const Given weight = draw_weight();
+    const Matrix y = product(matrix(x), weight);
+    const Variable result = linear(x, weight, bias);
+    if (ending == Ending::widened) {
+      t.expect(cast(result, f32), [&](auto r, auto c) { return y(r, c) + bias[c]; });
+    } else if (ending == Ending::residual) {
+      const Given added = t.input({symbol("rows"), n.out});
+      t.expect(relu(result) + added, [&](auto r, auto c) { return std::max(y(r, c) + bias[c], 0.0) + added(r, c); });
+    } else {
+      const Given up = draw_weight();
+      const Matrix z = product(matrix(x), up);
+      t.expect(gelu(result) * linear(x, up, bias),
+               [&](auto r, auto c) { return exact_gelu(y(r, c) + bias[c]) * (z(r, c) + bias[c]); });
+    }
+    t.check(Context(device()), {.arena = ArenaMode::poisoned});
   }
 };
 
@@ -73,6 +129,12 @@ TEST_P(Products, OfFewRowsHoldAnyDepthAndWidth) {
 TEST_P(Products, OfFewRowsStreamLargeWeights) {
   check_each(expect_each_epilogue, {{9, 4360, 21}, {35, 40, 9001}, {1, 1032, 8803}, {9, 776, 8200}});
 }
+
+TEST_P(Products, ByLargeWeightsTakeTilesInTurn) { check_large(f16, {9, 152, 40'001}, Ending::widened); }
+TEST_P(Products, ByLargeWeightsSplitTheDepth) { check_large(bf16, {17, 6280, 1000}, Ending::residual); }
+TEST_P(Products, ByLargeWeightsAddAResidualToWholeTiles) { check_large(f16, {57, 296, 20'488}, Ending::residual); }
+TEST_P(Products, ByLargeWeightsTakeInAGate) { check_large(bf16, {9, 328, 9'256}, Ending::gated); }
+TEST_P(Products, ByLargeWeightsTakeInAGateOverSeveralParts) { check_large(f16, {33, 2056, 1480}, Ending::gated); }
 
 TEST_P(Products, OfSomeRowsSplitAnyDepth) {
   check_each(expect_each_epilogue, {{65, 8, 14},
@@ -118,6 +180,10 @@ TEST_P(Products, GiveTheGradientOfASmallWeightOverVeryManyRows) {
 }
 
 TEST_P(Products, OfManyRowsTakeInAGate) { check_each(expect_norms_and_gates, {{530, 72, 904}, {1700, 24, 856}}); }
+
+TEST_P(Products, TakeInARotaryEmbedding) {
+  check_each(expect_rotary, {{1, 64, 48}, {11, 776, 24}, {2, 4360, 24}, {70, 64, 72}});
+}
 
 WEFT_ON_EACH_DEVICE(Products);
 

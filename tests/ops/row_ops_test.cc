@@ -164,6 +164,20 @@ TEST_P(OpTest, GatherRepeatsRowsAndItsGradientAddsThemUp) {
     });
 }
 
+TEST_P(OpTest, GathersThatAreAddedOrChainedRunAsOne) {
+  for (const int64_t width : {7, 600})
+    check([&](Trial& t) {
+      const Given words = t.parameter({12, width}), places = t.parameter({5, width}),
+                  list = t.integers({11, 0, 7, 2}, {4});
+      const Given ids = t.integers({3, 0, 2}, {t.sized("ids", 3)}), positions = t.integers({4, 4, 1}, {symbol("ids")});
+      t.expect(gather(words, gather(list, ids)), [&](auto r, auto c) { return words(list[ids[r]], c); });
+      t.expect(gather(words, ids) + gather(places, positions),
+               [&](auto r, auto c) { return words(ids[r], c) + places(positions[r], c); });
+      t.expect(scale(gather(words, gather(list, ids)), 4) + gather(places, positions),
+               [&](auto r, auto c) { return 4 * words(list[ids[r]], c) + places(positions[r], c); });
+    });
+}
+
 TEST_P(OpTest, ScatterWritesOnlyTheRowsThatItNames) {
   for (const int64_t width : {7, 10, 32})
     check([&](Trial& t) {
