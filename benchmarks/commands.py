@@ -66,7 +66,7 @@ def main() -> None:
     parser.add_argument("--generator", default="openai-community/gpt2")
     parser.add_argument("--embedder", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--classifier", default="google/vit-base-patch16-224")
-    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--peers", nargs="*", choices=["embed", "classify"], default=["embed", "classify"])
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor() as threads:
@@ -77,11 +77,11 @@ def main() -> None:
 
         report("weft generate", options.weft, "generate", options.generator, "Once upon", "--max-new-tokens=1")
         for command, model, listing, load in (
-            ("embed", options.embedder, lines, EMBED),
-            ("classify", options.classifier, images, CLASSIFY),
+            (["embed"], options.embedder, lines, EMBED),
+            (["classify", "--top-k=5"], options.classifier, images, CLASSIFY),
         ):
-            report(f"weft {command}", options.weft, command, model, "--json", "--input", listing)
-            if not options.no_peers:
+            report(f"weft {command[0]}", options.weft, *command, model, "--json", "--input", listing)
+            if command[0] in options.peers:
                 report("its peer", sys.executable, "-c", PEER.format(load=load), model, listing)
 
 

@@ -7,6 +7,7 @@ two neighbours, where its floor lies between theirs. Each line prints its times 
 
 import argparse
 import json
+import statistics
 import subprocess
 from dataclasses import dataclass, field
 
@@ -14,7 +15,7 @@ FLOPS_PER_MS, BYTES_PER_MS = 800e9, 3e9
 BATCHES = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512]
 LENGTHS = [8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096]
 HEADS = {384: 12, 768: 12, 1024: 16, 1280: 16, 4096: 32}  # By width.
-VOCABULARY, NEW_TOKENS = 50257, 32
+VOCABULARY, NEW_TOKENS = 50257, 16
 
 
 @dataclass
@@ -64,10 +65,21 @@ def lines(width: int) -> list[Line]:
     ]
 
 
-def sweep(line: Line, weft: str, seconds: float) -> float:
-    command = [weft, "bench", *line.arguments(), "--json", "--seconds", str(seconds)]
+def measure(line: Line, weft: str, seconds: float, *options: str) -> list[float]:
+    command = [weft, "bench", *line.arguments(), "--json", "--seconds", str(seconds), *options]
     output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-    times: list[float] = [json.loads(row)["ms"] for row in output.splitlines()]
+    return [json.loads(row)["ms"] for row in output.splitlines()]
+
+
+def compare_stream(batch: int, weft: str) -> None:
+    """Lengths from 64 to 192 that change on every call, against the mean of such lengths held fixed."""
+    fixed = statistics.mean(measure(Line(768, [batch], list(range(68, 192, 8))), weft, 0.05))
+    [changing] = measure(Line(768, [batch], [128]), weft, 2, "--changing")
+    print(f"batch {batch}: {changing:.3f} ms changing, {fixed:.3f} fixed: {fixed / changing:.0%}", flush=True)
+
+
+def sweep(line: Line, weft: str, seconds: float) -> None:
+    times = measure(line, weft, seconds)
     shapes = [(batch, length) for length in line.lengths for batch in line.batches]
     floors = [line.floor(*shape) for shape in shapes]
 
@@ -79,19 +91,21 @@ def sweep(line: Line, weft: str, seconds: float) -> float:
     kind = " ".join(["generating", *line.search]) if line.generates else "encoding"
     print(f"width {line.width}, {kind}: at worst {excess(worst):.2f}, at {shapes[worst]}")
     print("   ", *(f"{batch}x{length}={ms:.3g}" for (batch, length), ms in zip(shapes, times, strict=True)), flush=True)
-    return excess(worst)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--weft", default="build/bin/weft")
     parser.add_argument("--widths", type=int, nargs="+", choices=HEADS, default=list(HEADS))
-    parser.add_argument("--only", choices=["encoding", "generating"])
+    parser.add_argument("--only", choices=["encoding", "generating", "streams"])
     parser.add_argument("--seconds", type=float, default=0.01, help="for each shape")
     options = parser.parse_args()
-    chosen = [line for width in options.widths for line in lines(width)]
-    chosen = [line for line in chosen if options.only in (None, "generating" if line.generates else "encoding")]
-    print(f"The worst of all is {max(sweep(line, options.weft, options.seconds) for line in chosen):.2f}")
+    if options.only in (None, "streams"):
+        for batch in (1, 8, 64):
+            compare_stream(batch, options.weft)
+    for line in (line for width in options.widths for line in lines(width)):
+        if options.only in (None, "generating" if line.generates else "encoding"):
+            sweep(line, options.weft, options.seconds)
 
 
 if __name__ == "__main__":
