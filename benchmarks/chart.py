@@ -43,8 +43,7 @@ def main() -> None:
     rows = read_rows()
     width, height, peer = LEFT + UNIT * LONGEST + 90, TOP + ROW * len(rows) + 8, LEFT + UNIT
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height}" font-family="sans-serif"'
-        ' font-size="12">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height}" style="font: 12px sans-serif">',
         '<rect width="100%" height="100%" fill="white"/>',
         text(12, 22, "Speed on an H100, as a multiple of the best peer's", 'font-size="15" font-weight="bold"'),
         f'<rect x="{peer + 120}" y="39" width="12" height="12" fill="{QUANTIZED}"/>',
