@@ -1,4 +1,7 @@
 // The search on the CPU, where a team is one thread.
+#include <algorithm>
+
+#include "weft/ops/cpu/kernels.h"
 #include "weft/ops/search/op.h"
 #include "weft/ops/search/propose.h"
 #include "weft/ops/search/select.h"
@@ -27,10 +30,33 @@ struct LoneThread {
   static int take(int& counter) { return counter++; }
 };
 
-void run(const Operands& operands) {
-  const searching::Step step = Search::step_of(operands);
+searching::PatchSummary survey_patch(const float* logits, int vocabulary, int patch) {
+  using namespace searching;
+  constexpr int run = 4 * run_quads, stride = most_patches * run;
+  const auto& kernels = dispatched<cpu::RowKernels>();
+  PatchSummary summary{};
+  for (int first = patch * run; first < vocabulary; first += stride) {
+    const float* values = logits + first;
+    const int count = std::min(run, vocabulary - first);
+    const int token = std::find(values, values + count - 1, kernels.largest(values, count)) - logits;
+    summary.best = greater(summary.best, make_key(logits[token], token));
+  }
+  const float peak = score_of(summary.best) == impossible ? 0 : score_of(summary.best);
+  for (int first = patch * run; first < vocabulary; first += stride)
+    summary.mass += kernels.exponentiate(logits + first, peak, nullptr, std::min(run, vocabulary - first));
+  return summary;
+}
+
+/// The scratch has the survey from `survey_offset` on.
+void run(const Operands& operands, size_t survey_offset) {
+  searching::Step step = Search::step_of(operands);
+  auto* survey = reinterpret_cast<searching::PatchSummary*>(operands.scratch + survey_offset);
+  step.survey = survey;
   const int64_t rows = operands.inputs[Search::logits].rows();
+  const int patches = searching::count_patches(step.vocabulary);
   operands.context.pool().for_each(rows, [&](int64_t row) {
+    for (int patch = 0; patch < patches; ++patch)
+      survey[row * patches + patch] = survey_patch(step.logits[row], step.vocabulary, patch);
     searching::RowMemory memory;
     searching::propose(LoneThread(), step, step.requests[step.row_requests[row]], row, memory);
   });
@@ -41,6 +67,11 @@ void run(const Operands& operands) {
 
 }  // namespace
 
-Kernel Search::bind_cpu(const Operands& operands) const { return {run, scratch_bytes(operands)}; }
+Kernel Search::bind_cpu(const Operands& bound) const {
+  const size_t survey_offset = round_up(scratch_bytes(bound), sizeof(searching::PatchSummary));
+  const size_t summaries = bound.inputs[logits].rows() * searching::count_patches(bound.inputs[logits].width());
+  return {[survey_offset](const Operands& operands) { run(operands, survey_offset); },
+          survey_offset + summaries * sizeof(searching::PatchSummary)};
+}
 
 }  // namespace weft
