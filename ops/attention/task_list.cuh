@@ -59,9 +59,9 @@ struct TaskList {
     __syncthreads();
     if (lane == warp_size - 1) of_warps[warp] = sum;
     __syncthreads();
-    const int of_warp = lane < blockDim.x / warp_size ? of_warps[lane] : 0;
-    const int before = total + __reduce_add_sync(all_lanes, lane < warp ? of_warp : 0) + sum - term;
-    total += __reduce_add_sync(all_lanes, of_warp);
+    int before = total + sum - term;
+    for (int other = 0; other < blockDim.x / warp_size; ++other)
+      before += other < warp ? of_warps[other] : 0, total += of_warps[other];
     return before;
   }
 };
