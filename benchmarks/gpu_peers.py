@@ -210,15 +210,12 @@ def main() -> None:
     for name, peer in peers.items():
         peer.send("go")
         theirs_ms = peer.recv()
-        bench = [
-            options.weft,
-            "bench",
-            *(WORKLOADS[name].arguments or [name]),
-            f"--seconds={options.seconds}",
-            "--json",
-        ]
-        ours_ms = json.loads(subprocess.check_output(bench))["ms"]
-        print(f"{name:28} Weft {ours_ms:8.3f} ms  PyTorch {theirs_ms:8.3f} ms  {theirs_ms / ours_ms:5.2f}x", flush=True)
+        print(f"{name:26} PyTorch {theirs_ms:7.3f} ms", end="")
+        bench = [options.weft, "bench", *(WORKLOADS[name].arguments or [name]), f"--seconds={options.seconds}"]
+        for dtype in ["bf16"] if name.startswith("train-") else ["bf16", "f16"]:
+            ours_ms = json.loads(subprocess.check_output([*bench, "--dtype", dtype, "--json"]))["ms"]
+            print(f"   Weft in {dtype} {ours_ms:7.3f} ms, {theirs_ms / ours_ms:.2f}x", end="")
+        print(flush=True)
 
 
 if __name__ == "__main__":

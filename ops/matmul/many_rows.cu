@@ -16,7 +16,9 @@ void run(const Operands& operands, Ending ending) {
 template <int Height, int Width>
 Candidate candidate(const Operands& bound, Ending ending, double slowness) {
   using Memory = Shared<Height, Width>;
-  return {time_of<Memory>(bound, slowness), {[=](const Operands& operands) {
+  constexpr double ending_depth = 360;  // An ending takes as long as the products over so many columns.
+  return {time_of<Memory>(bound, slowness, ending_depth / bound.inputs[Matmul::x].width()),
+          {[=](const Operands& operands) {
             visit_half(operands.outputs[0].dtype, [&]<class T>(T) { run<T, Memory>(operands, ending); });
           }}};
 }
@@ -24,9 +26,7 @@ Candidate candidate(const Operands& bound, Ending ending, double slowness) {
 /// cuBLASLt's main loop is as fast. Ours wins where the start and the end of a tile count, and where it saves a kernel.
 bool beats_library(const TensorView& weight, int64_t rows, Ending ending) {
   if (rows < 384) return false;
-  const int64_t depth = weight.width();
-  if (rows < 4096) return depth <= 1024 && (ending == Ending::gelu || weight.elements() < 1'000'000);
-  return ending == Ending::gelu || (ending == Ending::residual && depth <= 1280);
+  return ending == Ending::gelu || (weight.width() <= 1536 && (rows < 4096 || ending == Ending::residual));
 }
 
 }  // namespace
@@ -44,7 +44,7 @@ std::optional<Kernel> bind_many_rows(const Operands& operands, const ProductForm
   if (formula.activation != Activation::none && !gelu) return std::nullopt;
   const Ending ending = gelu ? Ending::gelu : residual.data ? Ending::residual : Ending::plain;
   if (!beats_library(operands.inputs[Matmul::weight], out.rows(), ending)) return std::nullopt;
-  const Candidate candidates[] = {candidate<64, 128>(operands, ending, 1.2),
+  const Candidate candidates[] = {candidate<64, 128>(operands, ending, 1.45),
                                   candidate<128, 128>(operands, ending, 1.06),
                                   candidate<128, 192>(operands, ending, 1)};
 

@@ -281,10 +281,10 @@ struct Candidate {
   Kernel kernel;
 };
 
-/// Smaller tiles fill the last round better, but load more for each product, by `slowness`.
+/// Smaller tiles fill the last round better, but load more for each product, by `slowness`. Nothing hides
+/// the `last_ending`, which is a share of a round.
 template <class Memory>
-double time_of(const Operands& bound, double slowness) {
-  constexpr double last_ending = 0.3;  // Nothing hides it.
+double time_of(const Operands& bound, double slowness, double last_ending = 0.3) {
   const int64_t rounds = ceil_div(count_tiles<Memory>(bound.outputs[0]), bound.context.gpu().processors);
   return Memory::height * Memory::width * (rounds * slowness + last_ending);
 }

@@ -114,7 +114,7 @@ __device__ P normalize_pack(const P& x, RowStatistics of_row, const P& scale, co
 
 /// Few rows are bound by latency, so each thread takes one pack. Many are bound by memory, so each takes all it can.
 inline Grid grid_for(int64_t rows, int64_t packs, const Context& context) {
-  const bool few = rows <= 4 * context.gpu().processors;
+  const bool few = rows <= context.gpu().processors * std::clamp<int64_t>(1024 / std::max<int64_t>(packs, 1), 4, 12);
   const unsigned threads = std::min<int64_t>(round_up(ceil_div(packs, few ? 1 : held_packs), warp_size), most_threads);
   const unsigned rows_per_block = threads == warp_size ? warps_per_block : 1;
   return {static_cast<unsigned>(ceil_div(rows, rows_per_block)), {threads, rows_per_block}};

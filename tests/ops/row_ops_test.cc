@@ -106,7 +106,7 @@ TEST_P(OpTest, AGatedMlpOnComputedAndTransposedWeightsIsRight) {
 }
 
 TEST_P(OpTest, NormsTakeAnyWidth) {
-  for (const Shape& sizes : {Shape{5, 78}, {1, 768}, {2, 2500}, {2, 2051}, {1, 17000}, {600, 40}, {530, 264}})
+  for (const Shape& sizes : {Shape{5, 78}, {1, 768}, {2, 2500}, {2, 2051}, {1, 17000}, {1600, 40}, {1590, 264}})
     check_with_gradients([&](Trial& t) {
       const int64_t width = sizes[1];
       const Dims shape{t.sized("rows", sizes[0]), width};
