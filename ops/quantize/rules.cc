@@ -19,6 +19,8 @@ namespace {
 constexpr int64_t least_int8_head_depth = 2048;
 /// With fewer features, a pass that only codes `x` costs about what fp8 saves.
 constexpr int64_t least_features_for_a_pass = 1024;
+/// A decoder's first layers make its few very large activations. In fp8, three of GPT-2's cost as much as six others.
+constexpr int exact_decoder_layers = 3;
 
 bool is_product(const Node& node) { return node.as<Matmul>() || node.as<FusedMatmul>(); }
 
@@ -45,14 +47,30 @@ bool is_head(const Node& product) {
   return !product.inputs[Matmul::residual] && !reaches(product, is_layer, [](const Node&) { return true; });
 }
 
+bool attends_causally(const Node& node) {
+  const auto* packed = node.as<PackedAttention>();
+  return packed ? packed->causal : node.as<CachedAttention>() != nullptr;
+}
+
 /// A decoder's queries, keys and values. In fp8 they cost GPT-2 more accuracy than all its MLPs do.
 bool feeds_causal_attention(const Node& product) {
-  const auto attends_or_caches = [](const Node& node) {
-    const auto* packed = node.as<PackedAttention>();
-    return packed ? packed->causal : node.as<CachedAttention>() || node.as<Scatter>();
-  };
+  const auto attends_or_caches = [](const Node& node) { return attends_causally(node) || node.as<Scatter>(); };
   const auto prepares = [](const Node& node) { return node.as<ViewOp>() || node.as<Rotary>(); };
   return !product.inputs[Matmul::residual] && reaches(product, attends_or_caches, prepares);
+}
+
+/// Whether the result of `product` depends on a few causal attentions, but on no more.
+bool is_early_in_decoder(const Node& product) {
+  std::set<const Node*> seen;
+  int layers = 0;
+  for (std::vector<const Node*> open{&product}; !open.empty() && layers <= exact_decoder_layers;) {
+    const Node& node = *open.back();
+    open.pop_back();
+    layers += attends_causally(node);
+    for (const Variable input : node.inputs)
+      if (input && input.producer() && seen.insert(input.producer()).second) open.push_back(input.producer());
+  }
+  return layers > 0 && layers <= exact_decoder_layers;
 }
 
 bool has_codable_weight(const Node& product) {
@@ -75,7 +93,8 @@ bool code_weight_in_int8(Graph& graph, const Node& node) {
 bool suits_fp8(const Node& node) {
   const Variable result = node.outputs[0];
   return node.as<Matmul>() && has_codable_weight(node) && result.width() % code_alignment == 0 &&
-         result.dtype() == node.inputs[Matmul::x].dtype() && !is_head(node) && !feeds_causal_attention(node);
+         result.dtype() == node.inputs[Matmul::x].dtype() && !is_head(node) && !feeds_causal_attention(node) &&
+         !is_early_in_decoder(node);
 }
 
 /// The second product of an MLP, if it alone reads the activated result of `first`, and can do so in fp8.

@@ -45,20 +45,17 @@ def changes_of_perplexity(weft, name, count, kinds):
     return changes
 
 
-@pytest.mark.parametrize(
-    ("count", "kinds"), [(4, KINDS[1:]), (24, KINDS[:1]), pytest.param(24, KINDS[1:], marks=large)]
-)
-def test_perplexity_of_gpt2_moves_by_under_one_percent(weft, count, kinds):
-    """fp8 needs the longer text: on the short one, the order of float32 sums alone moves it from 1.0% to 1.4%."""
-    for change in changes_of_perplexity(weft, "openai-community/gpt2", count, kinds).values():
+@pytest.mark.parametrize("count", [4, pytest.param(24, marks=large)])
+def test_perplexity_of_gpt2_moves_by_under_one_percent(weft, count):
+    for change in changes_of_perplexity(weft, "openai-community/gpt2", count, KINDS).values():
         assert 0 < abs(change) < 0.01
 
 
 @large
-def test_int8_keeps_that_bound_on_a_llama(weft):
-    """fp8 does not, and the manual says so."""
-    changes = changes_of_perplexity(weft, "HuggingFaceTB/SmolLM2-135M-Instruct", 24, KINDS)
-    assert all(0 < abs(changes[kind]) < 0.01 for kind in KINDS[1:])
+@pytest.mark.parametrize(("count", "kinds"), [(4, ["int8-weights"]), (24, KINDS)])
+def test_that_bound_holds_on_a_llama(weft, count, kinds):
+    for change in changes_of_perplexity(weft, "HuggingFaceTB/SmolLM2-135M-Instruct", count, kinds).values():
+        assert 0 < abs(change) < 0.01
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ class QuantizedModels : public TinyModels {
     const std::map<std::string, std::string> small{{"vocab_size", "200"},
                                                    {"hidden_size", "128"},
                                                    {"intermediate_size", "1024"},
-                                                   {"num_hidden_layers", "2"},
+                                                   {"num_hidden_layers", "5"},
                                                    {"num_attention_heads", "2"}};
     return Model::load(definition, {.device = device(),
                                     .dtype = f16,
