@@ -25,7 +25,11 @@ Inputs random_inputs(std::mt19937& random, int count, int longest) {
   return inputs;
 }
 
-size_t heap_bytes() { return mallinfo2().uordblks + mallinfo2().hblkhd; }
+/// glibc counts the small blocks in a thread's cache as used, so this fills that cache first.
+size_t heap_bytes() {
+  for (size_t size = 8; size <= 1032; size += 16) const std::vector blocks(16, std::vector<char>(size));
+  return mallinfo2().uordblks + mallinfo2().hblkhd;
+}
 
 TEST_P(Batching, TextGetsTheSameResultInAnyCompany) {
   const Model model = load("bert");
