@@ -26,7 +26,8 @@ Candidate candidate(const Operands& bound, Ending ending, double slowness) {
 /// cuBLASLt's main loop is as fast. Ours wins where the start and the end of a tile count, and where it saves a kernel.
 bool beats_library(const TensorView& weight, int64_t rows, Ending ending) {
   if (rows < 384) return false;
-  return ending == Ending::gelu || (weight.width() <= 1536 && (rows < 4096 || ending == Ending::residual));
+  const bool is_shallow = weight.width() <= std::clamp<int64_t>(weight.rows(), 1024, 1536);
+  return ending == Ending::gelu || (is_shallow && (rows < 4096 || ending == Ending::residual));
 }
 
 }  // namespace
