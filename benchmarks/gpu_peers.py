@@ -44,8 +44,8 @@ def captured(call: Call) -> Call:
 
 def infer(model: nn.Module, *inputs: object, compiles: bool = True, one_row: bool = False) -> Call:
     torch.set_grad_enabled(False)
-    options = {"coordinate_descent_tuning": one_row}
-    ready = torch.compile(model.to(GPU, BF16).eval(), dynamic=False, disable=not compiles, options=options)
+    model.to(GPU, BF16).eval()
+    ready = torch.compile(model, dynamic=False, disable=not compiles, options={"coordinate_descent_tuning": one_row})
     return captured(partial(ready, *inputs))
 
 
@@ -100,16 +100,17 @@ def train_text(name: str) -> Call:
     mask = torch.arange(int(lengths.max())) < lengths[:, None]
     ids = tokens(*mask.shape) * mask
     inputs = {"input_ids": ids, "attention_mask": mask.long()}
+    model: nn.Module
     if name == "train-gpt2":
-        config = {"vocab_size": 50304, "attn_pdrop": 0, "embd_pdrop": 0, "resid_pdrop": 0, "use_cache": False}
-        model, inputs = hf.GPT2LMHeadModel(hf.GPT2Config(**config)), {"input_ids": ids, "labels": ids}
+        config = {"vocab_size": 50304, "attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0, "use_cache": False}
+        model, inputs = hf.GPT2LMHeadModel(hf.GPT2Config.from_dict(config)), {"input_ids": ids, "labels": ids}
     elif name == "train-bert":
         model, inputs["labels"] = hf.BertForSequenceClassification(hf.BertConfig()), tokens(len(ids)) % 2
     else:
         stack = {"layers": 6, "attention_heads": 8, "ffn_dim": 2048}
         sizes = {f"{side}_{key}": value for side in ("encoder", "decoder") for key, value in stack.items()}
         base = {"vocab_size": 32768, "d_model": 512, "activation_function": "relu", "pad_token_id": 0}
-        model = hf.MarianMTModel(hf.MarianConfig(**base, **sizes, decoder_start_token_id=0))
+        model = hf.MarianMTModel(hf.MarianConfig.from_dict({**base, **sizes, "decoder_start_token_id": 0}))
         inputs |= {"decoder_input_ids": ids, "labels": ids.masked_fill(~mask, -100)}
     return train(model, lambda: model(**inputs).loss)
 

@@ -1,6 +1,7 @@
 """Plain PyTorch models in the public models' shapes. Under torch.compile they are faster than transformers' own."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -20,7 +21,7 @@ class Block(nn.Module):
         q, k, v = self.qkv(x).unflatten(-1, (3, self.heads, -1)).unbind(-3)
         if packing:
             offsets, longest = packing
-            return self.out(varlen_attn(q, k, v, offsets, offsets, longest, longest).flatten(-2))
+            return self.out(cast(Tensor, varlen_attn(q, k, v, offsets, offsets, longest, longest)).flatten(-2))
         heard = F.scaled_dot_product_attention(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2))
         return self.out(heard.transpose(1, 2).flatten(-2))
 
