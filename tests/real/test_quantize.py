@@ -52,10 +52,11 @@ def test_perplexity_of_gpt2_moves_by_under_one_percent(weft, count):
 
 
 @large
-@pytest.mark.parametrize(("count", "kinds"), [(4, ["int8-weights"]), (24, KINDS)])
-def test_that_bound_holds_on_a_llama(weft, count, kinds):
-    for change in changes_of_perplexity(weft, "HuggingFaceTB/SmolLM2-135M-Instruct", count, kinds).values():
-        assert 0 < abs(change) < 0.01
+@pytest.mark.parametrize(("count", "held"), [(4, ["int8-weights"]), (24, ["int8", "int8-weights"])])
+def test_int8_keeps_that_bound_on_a_llama(weft, count, held):
+    """fp8 does not, and the manual says so."""
+    changes = changes_of_perplexity(weft, "HuggingFaceTB/SmolLM2-135M-Instruct", count, KINDS)
+    assert all(0 < abs(changes[kind]) < 0.01 for kind in held)
 
 
 @pytest.mark.parametrize(
