@@ -71,6 +71,7 @@ def main() -> None:
     seconds = least_seconds(lambda: run(weft, "embed", MINILM, "--device", "cpu", "A first sentence."), 10)
     print(f"{MINILM}: the first vector after {1e3 * seconds:.0f} ms")
     report_memory(weft, MINILM)
+    report_memory(weft, "HuggingFaceTB/SmolLM2-135M-Instruct", "--new-tokens", "4")
     for options in [], ["--dtype", "f16"], ["--quantize", "int8"]:
         report_memory(weft, GPT2, "--new-tokens", "4", *options)
     for model in MINILM, GPT2, "google-t5/t5-small":

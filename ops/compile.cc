@@ -1,6 +1,8 @@
 // Joins the rewrites to the executor.
 #include "weft/ops/compile.h"
 
+#include <malloc.h>
+
 #include "weft/ops/cpu/stored_weights.h"
 #include "weft/ops/quantize/quantize.h"
 #include "weft/ops/rewrites.h"
@@ -16,7 +18,9 @@ Program compile(const Graph& graph, std::shared_ptr<Executor> executor) {
   if (packs && options.rewrites && executor->weights().is_final()) expose_stored_weights(fused, executor->weights());
   // Which products are quantized depends on what has been fused, so it never goes without that.
   if (options.rewrites || options.quantize != Quantization::none) fuse(fused, options.quantize, packs);
-  return {fused, std::move(executor)};
+  Program program(fused, std::move(executor));
+  if (packs) malloc_trim(0);  // glibc would keep what packing has freed: a fifth of the weights.
+  return program;
 }
 
 Program compile(const Graph& graph, const Context& context, Weights weights, const ExecutorOptions& options) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "weft/graph/rewrite.h"
+#include "weft/ops/cpu/stored_weights.h"
 #include "weft/ops/dropout/op.h"
 #include "weft/ops/elementwise/op.h"
 #include "weft/ops/group_norm/op.h"
@@ -83,6 +84,9 @@ bool fold_scale(Graph& graph, const Node& node) {
     if (!matmul || has_activation(*matmul) || !factors || factors.shape() != Dims{node.outputs[0].width()}) continue;
     const Variable weight = matmul->inputs[Matmul::weight], bias = matmul->inputs[Matmul::bias];
     if (!factors.is_constant() || !weight.is_constant() || (bias && !bias.is_constant())) continue;
+    if (const StoredMatrix* stored = as_stored(weight);
+        stored && size_of(stored->values.dtype) < size_of(stored->dtype))
+      continue;  // It would no longer fit its 16 bits.
     graph.replace(node.outputs[0], linear(matmul->inputs[Matmul::x], weight * reshape(factors, {-1, 1}),
                                           bias ? bias * factors : Variable()));
     return true;
