@@ -4,6 +4,7 @@
 #include <numeric>
 #include <thread>
 
+#include "weft/runtime/cpu_limit.h"
 #include "weft/runtime/require.h"
 #include "weft/tasks/replicas.h"
 
@@ -41,9 +42,10 @@ void take_place(TrainingJob& job, JobObserver& observer) {
   const RankPlace place = ranks_of(job).place();
   ModelOptions& options = job.model_options;
   options.device = local_device(options.device, place);
-  if (place.local_size > 1 && options.threads == 0)
-    options.threads =
-        std::clamp(static_cast<int>(std::thread::hardware_concurrency()) / place.local_size, 1, usable_cpus());
+  if (place.local_size > 1 && options.threads == 0) {
+    const double cpus = std::thread::hardware_concurrency(), shared = std::min(cpus, cpu_quota().value_or(cpus));
+    options.threads = std::clamp(static_cast<int>(shared) / place.local_size, 1, usable_cpus());
+  }
   if (place.rank > 0) {
     options.log = {};
     options.progress = {};
