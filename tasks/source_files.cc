@@ -5,11 +5,26 @@
 #include "weft/formats/tokenizer/files.h"
 #include "weft/formats/tokenizer/saved_dictionaries.h"
 #include "weft/formats/toolkits/checkpoint.h"
+#include "weft/models/yaml.h"
 #include "weft/tasks/source.h"
 
 namespace weft {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+/// A special token that the user has set in the config goes into the rules for generating too.
+void write_given_tokens(const std::map<std::string, std::string>& config, Files& files, const std::string& name) {
+  for (const auto& [key, value] : config) {
+    if (!key.ends_with("_token_id") || !files.contains(name)) continue;
+    Json rules = parse_json(files[name]);
+    rules[key] = Yaml::parse(value, key).evaluate({});
+    files[name] = rules.dump(2);
+  }
+}
+
+}  // namespace
 
 void Source::open_base(HubOptions hub) {
   adapter_ = std::exchange(repository_, std::nullopt);
@@ -57,6 +72,7 @@ Files Source::files() const {
   if (toolkit_) {
     Files files = tokenizer_files();
     files["generation_config.json"] = toolkit_->generation_config.dump(2);
+    write_given_tokens(options_.config, files, "generation_config.json");
     return files;
   }
   if (!repository_) return added_files_;
@@ -69,6 +85,7 @@ Files Source::files() const {
   };
   for (auto& [name, content] : tokenizer_files()) files[own / name] = std::move(content);
   for (const char* name : {"preprocessor_config.json", "generation_config.json"}) copy(own / name);
+  write_given_tokens(options_.config, files, own / "generation_config.json");
 
   copy("config_sentence_transformers.json");
   const auto list = copy("modules.json");

@@ -55,6 +55,9 @@ TEST_P(Tasks, AnEndTokenThatIsSetInTheConfigBeatsThatOfTheGenerationConfig) {
   const Generation usual = load("gpt2").generate(prompt, greedy)[0];
   ASSERT_EQ(usual.ids.size(), 4);
   const Model stopping = load("gpt2", {.config = {{"eos_token_id", std::to_string(usual.ids[0])}}});
+  const Scratch folder;
+  stopping.save(folder.path() / "saved");
+  EXPECT_EQ(read_json(folder.path() / "saved/generation_config.json")["eos_token_id"], usual.ids[0]);
   EXPECT_THAT(stopping.generate(prompt, greedy)[0].ids, ElementsAre(usual.ids[0]));
 }
 
