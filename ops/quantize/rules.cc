@@ -53,8 +53,12 @@ bool attends_causally(const Node& node) {
 }
 
 /// A decoder's queries, keys and values. In fp8 they cost GPT-2 more accuracy than all its MLPs do.
-bool feeds_causal_attention(const Node& product) {
-  const auto attends_or_caches = [](const Node& node) { return attends_causally(node) || node.as<Scatter>(); };
+bool feeds_decoder_attention(const Node& product) {
+  const auto attends_or_caches = [](const Node& node) {
+    const bool is_cross = node.as<PackedAttention>() &&
+                          node.inputs[PackedAttention::query_spans] != node.inputs[PackedAttention::key_spans];
+    return is_cross || attends_causally(node) || node.as<Scatter>();
+  };
   const auto prepares = [](const Node& node) { return node.as<ViewOp>() || node.as<Rotary>(); };
   return !product.inputs[Matmul::residual] && reaches(product, attends_or_caches, prepares);
 }
@@ -93,7 +97,7 @@ bool code_weight_in_int8(Graph& graph, const Node& node) {
 bool suits_fp8(const Node& node) {
   const Variable result = node.outputs[0];
   return node.as<Matmul>() && has_codable_weight(node) && result.width() % code_alignment == 0 &&
-         result.dtype() == node.inputs[Matmul::x].dtype() && !is_head(node) && !feeds_causal_attention(node) &&
+         result.dtype() == node.inputs[Matmul::x].dtype() && !is_head(node) && !feeds_decoder_attention(node) &&
          !is_early_in_decoder(node);
 }
 
