@@ -35,7 +35,7 @@ __device__ inline void release_next_kernel() {
 }
 
 /// Waits until the kernels ahead have ended. Before this, a kernel writes nothing and reads only settled operands;
-/// every block calls it before it ends. What is read after it must not be `__restrict__`, or the load may move up.
+/// each block or cluster calls it before it ends. What is read after it must not be `__restrict__`, or it may move up.
 __device__ inline void await_inputs() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");

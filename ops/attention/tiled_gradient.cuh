@@ -52,14 +52,6 @@ struct Pair {
   float &weight, &slope;  ///< They start as the dot products of the first tiles and of the second.
 };
 
-/// Waits for the products into `scores`, but not for those that were started last.
-__device__ inline void finish_all_but_last(Scores& scores) {
-#if WEFT_IS_HOPPER
-  await_products<1>();
-  pin(flat<height>(scores, 0));
-#endif
-}
-
 /// `Plain` attention has neither a bias nor dropout.
 template <class T, int Head, bool OwnsKeys, bool Plain>
 __global__ void __launch_bounds__(threads, Head > 64            ? 2
@@ -150,7 +142,7 @@ __global__ void __launch_bounds__(threads, Head > 64            ? 2
     tiles.add_dots(slopes, shared.own[1], streamed[1], count);
     stream.fetch_next();
 
-    finish_all_but_last(weights);
+    tiles.template finish<1>(weights);
     for_each(height, [&](Pair p) { p.weight = DeviceMath::exp2(p.weight * gain - p.note.log_mass); });
     tiles.finish(weights, slopes);
     for_each(height, [](Pair p) { p.slope *= p.weight; });

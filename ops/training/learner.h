@@ -41,7 +41,7 @@ enum class Pass {
 class Learner {
  public:
   /// A program that updates takes this input, from `update_values`, and has this last output, f32 [], before clipping.
-  /// An update clears the gradients. If their norm is not finite, it changes nothing else.
+  /// After an update, the gradients start anew. If their norm is not finite, it changes nothing else.
   static constexpr std::string_view update_input = "update", norm_output = "grad_norm";
 
   /// Starts from the executor's weights for the parameters that `graph`'s outputs depend on. An executor can have
