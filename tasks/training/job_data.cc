@@ -120,7 +120,10 @@ DataSet DataSet::take(int64_t count, bool from_end) {
 
 Batch DataSet::batch(std::span<const int64_t> members, uint64_t seed, ThreadPool& pool, uint64_t turn) const {
   std::vector<Batch> parts(members.size());
-  pool.for_each(std::ssize(parts), [&](int64_t i) { parts[i] = collate(indices_[members[i]], seed).value(); });
+  {
+    const std::lock_guard lock(*pool_turn_);
+    pool.for_each(std::ssize(parts), [&](int64_t i) { parts[i] = collate(indices_[members[i]], seed).value(); });
+  }
   Batch batch = join(parts);
   examples_->complete(batch, split_mix(seed, turn));
   return batch;

@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <future>
+#include <mutex>
 
 #include "weft/formats/data_order.h"
 #include "weft/runtime/thread_pool.h"
@@ -41,6 +42,8 @@ class DataSet {
 struct PreparedStep {
   std::vector<Batch> batches;
   DataPosition after;
+  // Steps that are prepared together take turns at the pool. One that found it busy would decode its batch alone.
+  std::unique_ptr<std::mutex> pool_turn_ = std::make_unique<std::mutex>();
 };
 
 /// Stays a few steps ahead of its reader.
