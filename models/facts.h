@@ -33,7 +33,7 @@ std::string to_string(Head head);
 struct ImageSize {
   int64_t channels = 0, height = 0, width = 0;
 
-  auto operator<=>(const ImageSize&) const = default;
+  auto operator<=>(const ImageSize&) const = default;  // NOLINT(modernize-use-nullptr): it misreads the 0.
 };
 
 struct GraphSize {

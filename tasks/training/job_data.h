@@ -37,13 +37,13 @@ class DataSet {
   std::vector<int64_t> indices_;
   std::vector<int32_t> tokens_;
   uint32_t checksum_ = 0;
+  // Steps that are prepared together take turns at the pool. One that found it busy would decode its batch alone.
+  std::shared_ptr<std::mutex> pool_turn_ = std::make_shared<std::mutex>();
 };
 
 struct PreparedStep {
   std::vector<Batch> batches;
   DataPosition after;
-  // Steps that are prepared together take turns at the pool. One that found it busy would decode its batch alone.
-  std::unique_ptr<std::mutex> pool_turn_ = std::make_unique<std::mutex>();
 };
 
 /// Stays a few steps ahead of its reader.
