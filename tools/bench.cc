@@ -54,7 +54,7 @@ class Bench : public ModelCommand {
     for (const std::string& target : names_) {
       try {
         const Workload* workload = find(target);
-        workload ? report(target, measure_workload(*workload)) : measure_model(target);
+        workload ? print_figures(target, measure_workload(*workload)) : measure_model(target);
       } catch (const Error& error) {
         log_error(fmt::format("{}: {}", target, error.what()));
         status = 1;
@@ -117,12 +117,13 @@ class Bench : public ModelCommand {
       for (const int32_t batch : batches_.empty() ? std::vector{1} : batches_) {
         work.lengths.assign(batch, length);
         const bool several = batches_.size() > 1 || lengths_.size() > 1;
-        report(several ? fmt::format("{} {}x{}", target, batch, length) : target, measure(model, work, seconds_));
+        print_figures(several ? fmt::format("{} {}x{}", target, batch, length) : target,
+                      measure(model, work, seconds_));
       }
     }
   }
 
-  void report(const std::string& target, const Measurement& measured) const {
+  void print_figures(const std::string& target, const Measurement& measured) const {
     const float milliseconds = work_.changing ? measured.mean_milliseconds : measured.milliseconds;
     const int64_t peak_mib = ceil_div(measured.peak_bytes, 1 << 20);
     if (!json_)

@@ -58,7 +58,7 @@ int RecordCommand::run() {
     open();
     const Place place = [](int64_t number) { return fmt::format("input {}", number); };
     ThreadPool alone(1);
-    report(records, process(records, place), place, alone);
+    print_answers(records, process(records, place), place, alone);
   } else {
     RecordReader reader(input_, input_format_);
     const Place place = [name = reader.name()](int64_t line) { return fmt::format("{}:{}", name, line); };
@@ -70,7 +70,7 @@ int RecordCommand::run() {
       if (printing.valid()) printing.get();
       printing =
           std::async(std::launch::async, [&, records = std::move(records), answers = std::move(answers)]() mutable {
-            report(records, std::move(answers), place, writers);
+            print_answers(records, std::move(answers), place, writers);
             if (!isatty(STDOUT_FILENO)) show_status(fmt::format("{} inputs", tally_.inputs));
           });
       if (!reader.ready()) printing.get();
@@ -95,8 +95,8 @@ std::vector<Answer> RecordCommand::process(std::span<Record> records, const Plac
   return sound.empty() ? std::vector<Answer>() : answer(sound);
 }
 
-void RecordCommand::report(std::span<Record> records, std::vector<Answer> answers, const Place& place,
-                           ThreadPool& pool) {
+void RecordCommand::print_answers(std::span<Record> records, std::vector<Answer> answers, const Place& place,
+                                  ThreadPool& pool) {
   pool.for_each(std::ssize(answers), [&](int64_t i) {
     if (answers[i].write_line) answers[i].line = std::exchange(answers[i].write_line, {})();
   });

@@ -82,7 +82,7 @@ class RecordCommand : public ModelCommand {
 
   /// The answers of the records that have no error. Those keep only their line.
   std::vector<Answer> process(std::span<Record> records, const Place& place);
-  void report(std::span<Record> records, std::vector<Answer> answers, const Place& place, ThreadPool& pool);
+  void print_answers(std::span<Record> records, std::vector<Answer> answers, const Place& place, ThreadPool& pool);
 
   std::vector<std::string> texts_;
   std::filesystem::path input_;
