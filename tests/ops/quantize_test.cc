@@ -295,18 +295,20 @@ TEST(Fp8, RoundsToTheNearestCodeAndTiesToEven) {
   EXPECT_TRUE(std::isnan(fp8::decode(fp8::encode(NAN))));
 }
 
-/// The products of a pre-norm block, and of a head after it.
-std::vector<std::string> products_of(Quantization kind, int64_t width, bool causal) {
+/// The products of pre-norm blocks, and of a head after them.
+std::vector<std::string> products_of(Quantization kind, int64_t width, bool causal, int blocks = 1) {
   Graph graph;
   const Tensor zeros = Tensor::from(std::vector<float>(3 * width * width));
   const auto dense = [&](Variable x, int64_t size) {
     return linear(x, graph.constant(zeros.slice(0, 0, size * x.width()).reshape({size, x.width()})));
   };
   Variable x = graph.input("x", f32, {4, width});
-  const auto parts = split(dense(rms_norm(x, {}, eps), 3 * width), -1, {width, width, width});
-  const AttentionOptions options{.heads = width / 16, .causal = causal};
-  x = x + dense(attention(parts[0], parts[1], parts[2], pack_evenly(graph, 1, 4), options), width);
-  x = x + dense(gelu(dense(rms_norm(x, {}, eps), 32)), width);
+  for (int block = 0; block < blocks; ++block) {
+    const auto parts = split(dense(rms_norm(x, {}, eps), 3 * width), -1, {width, width, width});
+    const AttentionOptions options{.heads = width / 16, .causal = causal};
+    x = x + dense(attention(parts[0], parts[1], parts[2], pack_evenly(graph, 1, 4), options), width);
+    x = x + dense(gelu(dense(rms_norm(x, {}, eps), 32)), width);
+  }
   graph.output("logits", dense(rms_norm(x, {}, eps), 16));
 
   fuse(graph, kind);
@@ -320,7 +322,11 @@ TEST(QuantizingRules, LeaveWhatCostsAccuracyOrGainsNothing) {
   using Names = std::vector<std::string>;
   const std::string first = "fp8 matmul + gelu + to_fp8";
   EXPECT_EQ(products_of(Quantization::fp8, 64, false), (Names{"fp8 matmul", "matmul", first, "fp8 matmul", "matmul"}));
-  EXPECT_EQ(products_of(Quantization::fp8, 1024, true), (Names{"matmul", "fp8 matmul", first, "fp8 matmul", "matmul"}));
+  Names decoder;
+  for (int block = 0; block < 3; ++block)
+    decoder.insert(decoder.end(), {"matmul", "matmul", "matmul + gelu", "matmul"});
+  decoder.insert(decoder.end(), {"matmul", "fp8 matmul", first, "fp8 matmul", "matmul"});
+  EXPECT_EQ(products_of(Quantization::fp8, 1024, true, 4), decoder);
   EXPECT_EQ(products_of(Quantization::int8, 64, true),
             (Names{"int8 matmul", "int8 matmul", "int8 matmul + gelu", "int8 matmul", "matmul"}));
   EXPECT_EQ(products_of(Quantization::int8, 2048, true).back(), "int8 matmul");
