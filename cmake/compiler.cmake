@@ -40,6 +40,11 @@ if(WEFT_WERROR)
 endif()
 
 add_library(weft_options INTERFACE)
+if(WEFT_SANITIZE)
+  list(APPEND cxx_flags -fsanitize=${WEFT_SANITIZE} -fno-sanitize-recover=all -O1 -g1 -fno-omit-frame-pointer
+                        -UNDEBUG -D_GLIBCXX_ASSERTIONS)
+  target_link_options(weft_options INTERFACE -fsanitize=${WEFT_SANITIZE})
+endif()
 target_compile_options(weft_options INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${cxx_flags}>"
                                               "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")
 target_compile_definitions(weft_options INTERFACE WEFT_HAS_CUDA=$<BOOL:${WEFT_HAS_CUDA}>

@@ -2,7 +2,12 @@ find_package(GTest REQUIRED)
 pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 include(GoogleTest)
 
+if(WEFT_SANITIZE MATCHES fuzzer)
+  add_subdirectory(fuzz)
+endif()
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+list(FILTER sources EXCLUDE REGEX "/tests/(fuzz|soak)/")
 add_executable(weft_tests ${sources})
 target_include_directories(weft_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(weft_tests PRIVATE weft weft_options weft_dependencies GTest::gmock GTest::gtest_main
