@@ -200,11 +200,12 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=1, help="for each side of each workload")
     options = parser.parse_args()
 
+    # As daemons, they end with this process if one of them fails.
     processes, peers = multiprocessing.get_context("spawn"), {}
     for name in WORKLOADS:
         if name.startswith(tuple(options.prefixes)):
             peers[name], theirs = processes.Pipe()
-            processes.Process(target=time_peer, args=(name, options.seconds, theirs)).start()
+            processes.Process(target=time_peer, args=(name, options.seconds, theirs), daemon=True).start()
             theirs.close()
     for peer in peers.values():
         peer.recv()

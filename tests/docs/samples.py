@@ -7,7 +7,8 @@
 
 A sample whose first line is a comment with only a file's name is saved as that file, for later samples to use. One that
 follows `<!-- not run: REASON -->` is reported as skipped. pages/PAGE.sh prepares what a page assumes, and pages/PAGE.h
-declares the variables that its C++ does.
+declares the variables that its C++ does. Those that follow `<!-- needs a GPU -->` make a script of their own, in which
+nothing is replaced.
 """
 
 import re
@@ -19,7 +20,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-FENCE = re.compile(r"^(?: *<!-- not run: (.+) -->\n)?( *)```(\w*)\n((?s:.*?))^\2```$", re.MULTILINE)
+FENCE = re.compile(r"^(?: *<!-- (?:not run: (.+)|(needs a GPU)) -->\n)?( *)```(\w*)\n((?s:.*?))^\3```$", re.MULTILINE)
 
 
 @dataclass
@@ -28,6 +29,7 @@ class Sample:
     language: str
     text: str
     why_not_run: str | None
+    needs_gpu: bool
 
     @property
     def file(self) -> str | None:
@@ -38,7 +40,7 @@ class Sample:
 def samples_of(page: Path) -> list[Sample]:
     text = page.read_text()
     return [
-        Sample(text.count("\n", 0, found.start(4)), found[3], textwrap.dedent(found[4]), found[1])
+        Sample(text.count("\n", 0, found.start(5)), found[4], textwrap.dedent(found[5]), found[1], bool(found[2]))
         for found in FENCE.finditer(text)
     ]
 
@@ -60,8 +62,15 @@ def cpp_program(page: Path, samples: list[Sample]) -> str:
     return f"{head}\nint main() {{\n{include.sub('', body)}{'}' * len(samples)}}}\n"
 
 
+def gpu_script_of(page: Path) -> str:
+    """These samples are benchmarks, which start in the project's root and print their figures."""
+    samples = [s for s in samples_of(page) if s.needs_gpu]
+    steps = [f"echo '== {page.name}:{s.line}'\n{s.text}" for s in samples]
+    return "\n".join(['ln -s "$ROOT/benchmarks" "$BUILD" .', *steps])
+
+
 def script_of(page: Path) -> str:
-    samples = [s for s in samples_of(page) if not s.why_not_run and s.language not in ("text", "json")]
+    samples = [s for s in samples_of(page) if not (s.why_not_run or s.needs_gpu or s.language in ("text", "json"))]
     steps = [f"source {shlex.quote(str(HERE / 'stand_ins.sh'))}", companion(page, ".sh")]
     for sample in samples:
         steps.append(f"echo '== {page.name}:{sample.line}'")

@@ -1,5 +1,5 @@
 # What every page's samples start with, and the functions that pages/PAGE.sh may call or replace.
-export DATA=$ROOT/tests/data BUILD=$ROOT/build
+export DATA=$ROOT/tests/data
 export PYTHONPATH=$BUILD/python OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 export OMPI_MCA_rmaps_base_oversubscribe=1
 ln -s "$ROOT/tests/docs/bin/weft" run

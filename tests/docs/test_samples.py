@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -10,7 +11,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from samples import FENCE, HERE, PAGES, ROOT, samples_of, script_of
+from samples import FENCE, HERE, PAGES, ROOT, gpu_script_of, samples_of, script_of
 
 SKIPPED = 77  # The status of `skip`, in stand_ins.sh.
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
@@ -21,16 +22,16 @@ def free_port():
         return listener.getsockname()[1]
 
 
-@each_page
-def test_samples_run(page, tmp_path):
+def run(script, tmp_path):
     (tmp_path / "work").mkdir()
     environment = os.environ | {
         "ROOT": str(ROOT),
+        "BUILD": str(ROOT / "build"),
         "SCRATCH": str(tmp_path),
         "PORT": str(free_port()),
         "PATH": os.pathsep.join([str(HERE / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]),
     }
-    (tmp_path / "page.sh").write_text(script_of(page))
+    (tmp_path / "page.sh").write_text(script)
     with (tmp_path / "log").open("w") as log:
         shell = subprocess.Popen(
             ["bash", "-euo", "pipefail", tmp_path / "page.sh"],
@@ -51,6 +52,20 @@ def test_samples_run(page, tmp_path):
         pytest.skip(lines[-1])
     if status != 0:
         pytest.fail("\n".join([line for line in lines if line.startswith("== ")][-1:] + lines[-30:]), pytrace=False)
+
+
+@each_page
+def test_samples_run(page, tmp_path):
+    run(script_of(page), tmp_path)
+
+
+@pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="needs a GPU")
+@pytest.mark.parametrize("page", [p for p in PAGES if any(s.needs_gpu for s in samples_of(p))], ids=lambda p: p.stem)
+def test_gpu_samples_run(page, tmp_path):
+    try:
+        run(gpu_script_of(page), tmp_path)
+    finally:
+        print((tmp_path / "log").read_text())
 
 
 @pytest.mark.parametrize(
