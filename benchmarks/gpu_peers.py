@@ -76,6 +76,7 @@ def decode(shape: Decoding) -> Call:
 
 def train(model: nn.Module, find_loss: Callable[[], Tensor]) -> Call:
     """Autocast over float32 weights, clipping, and fused AdamW."""
+    torch.set_default_device(None)  # Marian draws a number for each layer, which the host then reads.
     optimizer = torch.optim.AdamW(model.train().parameters(), lr=1e-5, fused=True, capturable=True)
     compiled = torch.compile(torch.autocast(GPU, BF16, cache_enabled=False)(find_loss), dynamic=False)
 
