@@ -14,7 +14,7 @@ target_link_libraries(weft_tests PRIVATE weft weft_options weft_dependencies GTe
                                          PkgConfig::httplib)
 add_dependencies(weft_tests weft_command)
 # Test bodies gain nothing from optimization, and compile twice as fast without it.
-target_compile_options(weft_tests PRIVATE -O0)
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
 # Tests name their data relative to the project's root.
 gtest_discover_tests(weft_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_MODE PRE_TEST)
 
