@@ -46,6 +46,19 @@ class ByteReader {
   std::string_view rest_;
 };
 
+/// Of a file, and of a checkpoint with all its shards.
+inline void require_tensor_count(size_t count) {
+  constexpr size_t max_tensors = 100'000;
+  require(count <= max_tensors, "holds more than {} tensors", max_tensors);
+}
+
+/// A name from a file, once it is short enough to copy, compare and print.
+inline std::string_view checked_name(std::string_view name) {
+  constexpr size_t max_bytes = 1000;
+  require(name.size() <= max_bytes, "a name is longer than {} bytes", max_bytes);
+  return name;
+}
+
 /// A shape from a file, once it is safe to compute with.
 inline Shape checked_shape(Shape shape) {
   constexpr size_t max_rank = 64;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "weft/formats/byte_reader.h"
 #include "weft/formats/json.h"
 #include "weft/formats/torch_file.h"
 
@@ -16,6 +17,8 @@ namespace fs = std::filesystem;
 constexpr std::array layouts = {"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin",
                                 "pytorch_model.bin.index.json"};
 
+constexpr size_t max_shards = 10'000;
+
 Tensors read_weights(const fs::path& path) {
   return path.extension() == ".safetensors" ? read_safetensors(path) : TorchFile(path).tensors();
 }
@@ -25,19 +28,26 @@ Tensors read_shards(const Repository& repository, const fs::path& subfolder, con
   return within(index_path.native(), [&] {
     const Json& weight_map = field(index, "weight_map");
     require(weight_map.is_object() && !weight_map.empty(), "weight_map must give each tensor's shard");
+    require_tensor_count(weight_map.size());
     std::map<std::string, std::vector<std::string>> names_by_shard;
     for (const auto& entry : weight_map.items())
-      names_by_shard[field<std::string>(weight_map, entry.key())].push_back(entry.key());
+      names_by_shard[field<std::string>(weight_map, entry.key())].emplace_back(checked_name(entry.key()));
+    require(names_by_shard.size() <= max_shards, "names more than {} shards", max_shards);
 
     Tensors tensors;
+    std::map<fs::path, Tensors> by_file;  // Any number of names and links may stand for one.
     for (const auto& [shard, names] : names_by_shard) {
-      const Tensors stored = read_weights(repository.file(subfolder / shard));
+      const fs::path path = repository.file(subfolder / checked_name(shard));
+      std::error_code unreadable;
+      const auto [file, is_new] = by_file.try_emplace(fs::canonical(path, unreadable));
+      const Tensors& stored = is_new ? file->second = read_weights(path) : file->second;
       for (const std::string& name : names) {
         require(stored.contains(name), "{} lacks tensor '{}'", shard, name);
         tensors[name] = stored.at(name);
       }
       // transformers also loads what a shard holds beyond the index.
-      tensors.insert(stored.begin(), stored.end());
+      if (is_new) tensors.insert(stored.begin(), stored.end());
+      require_tensor_count(tensors.size());
     }
     return tensors;
   });

@@ -17,7 +17,7 @@ inline uint32_t checksum_of(const TensorView& tensor, uint32_t before = 0) {
   return checksum_of(std::span(static_cast<const std::byte*>(tensor.data), tensor.bytes()), before);
 }
 
-/// As `checksum_of`, on all cores if there are many megabytes.
-uint32_t checksum_in_parallel(std::span<const std::byte> bytes);
+/// As `checksum_of`, on several threads if there are many megabytes. With 0, there is one for each CPU.
+uint32_t checksum_in_parallel(std::span<const std::byte> bytes, int threads = 0);
 
 }  // namespace weft

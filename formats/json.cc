@@ -8,8 +8,12 @@ namespace weft {
 
 namespace {
 
-/// Bounds the nesting, and respells Python's non-finite numbers. Returns nothing if `text` has none of them. The new
-/// spellings hold no line break, so the parser's line numbers stay right.
+// Together they keep a parsed text within about 1 GiB.
+constexpr size_t max_bytes = size_t{256} << 20;
+constexpr int64_t max_items = 10'000'000;
+
+/// Bounds the nesting and the count of values, and respells Python's non-finite numbers. Returns nothing if `text` has
+/// none of them. The new spellings hold no line break, so the parser's line numbers stay right.
 std::optional<std::string> standardize(std::string_view text) {
   std::optional<std::string> standard;
   size_t copied = 0;
@@ -19,13 +23,17 @@ std::optional<std::string> standardize(std::string_view text) {
     standard->append(text.substr(copied, at - copied)).append(spelling);
     copied = at + word.size();
   };
-  int64_t depth = 0;
+  require(text.size() <= max_bytes, "JSON is longer than the limit of {} MiB", max_bytes >> 20);
+  int64_t depth = 0, items = 0;
   for (size_t i = 0; i < text.size(); ++i) {
     const char c = text[i];
     if (c == '"') {
       for (++i; i < text.size() && text[i] != '"'; ++i) i += text[i] == '\\';
     } else if (c == '[' || c == '{') {
       require(++depth <= max_json_depth, "JSON is nested more than {} deep", max_json_depth);
+      ++items;
+    } else if (c == ',' || c == ':') {
+      ++items;
     } else if (c == ']' || c == '}') {
       --depth;
     } else if (c == 'N') {
@@ -36,6 +44,7 @@ std::optional<std::string> standardize(std::string_view text) {
       require(c != '\0', "not valid JSON: byte {} is zero, as in UTF-16 or a binary file", i);
     }
   }
+  require(items <= max_items, "JSON holds more than {} values and keys", max_items);
   if (standard) standard->append(text.substr(copied));
   return standard;
 }

@@ -2,7 +2,7 @@
 #include "weft/formats/pickle.h"
 
 #include <bit>
-#include <map>
+#include <utility>
 
 namespace weft {
 namespace {
@@ -10,6 +10,7 @@ namespace {
 using Kind = PickleValue::Kind;
 
 constexpr size_t max_values = 10'000'000;
+constexpr size_t max_steps = 25'000'000;  // Those that make no value take memory too.
 constexpr size_t max_name_bytes = 1000;
 
 // clang-format off
@@ -33,8 +34,12 @@ class Machine {
   Machine(ByteReader& bytes, std::deque<PickleValue>& values) : bytes_(bytes), values_(values) {}
 
   const PickleValue* run() {
-    for (Opcode opcode{}; (opcode = bytes_.little<Opcode>()) != Opcode::stop;) step(opcode);
-    return pop();
+    for (size_t steps = 0; steps < max_steps; ++steps) {
+      const auto opcode = bytes_.little<Opcode>();
+      if (opcode == Opcode::stop) return pop();
+      step(opcode);
+    }
+    fail("the pickle holds more than {} instructions", max_steps);
   }
 
  private:
@@ -200,10 +205,16 @@ class Machine {
   }
 
   void set_state(const PickleValue* state) { top()->state = state; }
-  void remember(size_t index) { memo_[index] = top(); }
+
+  /// Python numbers the values that it stores in turn, from 0 or 1.
+  void remember(size_t index) {
+    require(index <= values_.size(), "the pickle is damaged: value {} is stored before its turn", index);
+    if (index >= memo_.size()) memo_.resize(index + 1);
+    memo_[index] = top();
+  }
 
   void recall(size_t index) {
-    require(memo_.contains(index), "the pickle is damaged: value {} was never stored", index);
+    require(index < memo_.size() && memo_[index], "the pickle is damaged: value {} was never stored", index);
     stack_.push_back(memo_[index]);
   }
 
@@ -211,7 +222,7 @@ class Machine {
   std::deque<PickleValue>& values_;
   std::vector<PickleValue*> stack_;
   std::vector<size_t> marks_;  // Heights of the stack.
-  std::map<size_t, PickleValue*> memo_;
+  std::vector<PickleValue*> memo_;
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "weft/formats/model_folder.h"
 #include "weft/runtime/log.h"
 
 namespace weft {
@@ -14,6 +15,7 @@ struct HubOptions {
   std::string revision = "main";  ///< A branch, a tag or a commit hash.
   bool local_files_only = false;  ///< Never use the network. HF_HUB_OFFLINE=1 does the same.
   bool refresh = false;           ///< Ask the hub where `revision` points now, even if the cache has an answer.
+  bool follow_links = false;      ///< Let the symbolic links of a local folder lead out of it.
   LogCallback log;
   ProgressCallback progress;
 };
@@ -30,14 +32,16 @@ class Repository {
   /// What the constructor was given.
   const std::string& name() const { return name_; }
 
-  /// The path of a file such as "config.json" or "1_Pooling/config.json", or nothing if the model has none. A name that
-  /// leads out of the folder is an error.
+  /// The path of a file such as "config.json" or "1_Pooling/config.json", or nothing if the model has none. A name or a
+  /// link that leads out of the folder is an error.
   std::optional<std::filesystem::path> find(const std::string& file) const;
   /// The same, for a file that must be there.
   std::filesystem::path file(const std::string& file) const;
 
   /// The local folder or hub snapshot. It holds at least the files that were found so far.
-  std::filesystem::path folder() const;
+  const std::filesystem::path& folder() const { return folder_.path(); }
+  /// The same or a part of it, for code that makes paths of its own.
+  ModelFolder subfolder(const std::string& name) const { return folder_.subfolder(name); }
 
   /// Whether `find` would answer with a path, and without the network.
   bool is_on_disk(const std::string& file) const;
@@ -48,6 +52,7 @@ class Repository {
  private:
   std::string name_;
   std::shared_ptr<HubSnapshot> hub_;  // Null for a local folder.
+  ModelFolder folder_;
 };
 
 }  // namespace weft

@@ -75,10 +75,11 @@ Tensors read_safetensors(const std::filesystem::path& path, Metadata* metadata) 
       for (const auto& entry : entries->items())
         texts[entry.key()] = within(metadata_key, [&] { return field<std::string>(*entries, entry.key()); });
     }
+    require_tensor_count(header.size() - header.count(metadata_key));
     Tensors tensors;
     for (const auto& entry : header.items()) {
       if (entry.key() == metadata_key) continue;
-      within("tensor '" + entry.key() + "'",
+      within(fmt::format("tensor '{}'", checked_name(entry.key())),
              [&] { tensors.try_emplace(entry.key(), locate(entry.value(), reader.rest()), file); });
     }
     require_exact_cover(tensors, reader.rest());
@@ -89,6 +90,10 @@ Tensors read_safetensors(const std::filesystem::path& path, Metadata* metadata) 
 
 void write_safetensors(const std::filesystem::path& path, const Tensors& tensors, const Metadata& metadata,
                        bool overwrite) {
+  within(path.native(), [&] {  // Nothing is written that would not be read.
+    require_tensor_count(tensors.size());
+    for (const auto& [name, tensor] : tensors) checked_name(name), checked_shape(tensor.shape);
+  });
   // With the widest types first, and the header padded, every tensor is aligned.
   std::vector<const Tensors::value_type*> order;
   for (const auto& entry : tensors) order.push_back(&entry);
@@ -113,6 +118,8 @@ void write_safetensors(const std::filesystem::path& path, const Tensors& tensors
     fail("{}: names and metadata must be valid UTF-8", path);
   }
   const uint64_t header_bytes = round_up(std::ssize(header), sizeof(uint64_t));
+  require(header_bytes <= max_header_bytes, "{}: the header would take {} bytes, and the limit is {}", path,
+          header_bytes, max_header_bytes);
   header.resize(header_bytes, ' ');
 
   write_atomically(path, overwrite, [&](const File& file) {

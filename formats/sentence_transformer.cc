@@ -14,6 +14,8 @@ namespace {
 namespace fs = std::filesystem;
 using Pooling = SentenceTransformer::Pooling;
 
+constexpr size_t max_modules = 100;
+
 struct PoolingName {
   std::string_view mode, old_flag;
   std::optional<Pooling> pooling;
@@ -76,6 +78,7 @@ void read_pooling(const Json& config, SentenceTransformer& model) {
     modes = mode->is_string() ? std::vector{as<std::string>(*mode)}
                               : field<std::vector<std::string>>(config, "pooling_mode");
     require(!modes.empty(), "pooling_mode is empty");
+    require(modes.size() <= pooling_names.size(), "pooling_mode lists more modes than there are");
   } else {
     for (const PoolingName& name : pooling_names)
       if (field_or(config, name.old_flag, false)) modes.emplace_back(name.mode);
@@ -161,6 +164,7 @@ std::optional<SentenceTransformer> read_sentence_transformer(const Repository& r
   std::vector<std::pair<std::string, std::string>> modules;
   const auto read_list = [&](const Json& list) {
     require(list.is_array(), "expected a list of modules");
+    require(list.size() <= max_modules, "lists more than {} modules", max_modules);
     for (const Json& module : list)
       modules.emplace_back(field<std::string>(module, "type"), field<std::string>(module, "path"));
   };

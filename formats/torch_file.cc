@@ -20,6 +20,22 @@ namespace {
 using Kind = PickleValue::Kind;
 using Storages = std::map<std::string_view, std::string_view>;
 
+/// Compression, tied tensors and strides of 0 let a file stand for more bytes than it has. Real weights barely
+/// compress, and are tied a few dozen times at most.
+class Growth {
+ public:
+  explicit Growth(const MappedFile& file) : left_(max_factor * file.bytes().size() + spare_bytes) {}
+
+  void add(uint64_t bytes) {
+    require(bytes <= left_, "its content would take more than {} times the file's size", max_factor);
+    left_ -= bytes;
+  }
+
+ private:
+  static constexpr uint64_t max_factor = 100, spare_bytes = 16 << 20;
+  uint64_t left_;
+};
+
 /// The bytes that tensors point into.
 struct Memory {
   explicit Memory(const std::filesystem::path& path) : file(path) {}
@@ -51,11 +67,7 @@ DType storage_type(const PickleValue& reference) {
 }
 
 /// A name or key. A pickle can repeat one for two bytes, so a long one would cost time out of all proportion.
-std::string_view short_text(const PickleValue& value) {
-  constexpr size_t max_bytes = 1000;
-  require(value.as_text().size() <= max_bytes, "a name is longer than {} bytes", max_bytes);
-  return value.text;
-}
+std::string_view short_text(const PickleValue& value) { return checked_name(value.as_text()); }
 
 std::vector<int64_t> integers(const PickleValue& tuple) {
   std::vector<int64_t> values;
@@ -118,6 +130,8 @@ struct TorchFile::Content {
 
   void read_archive() {
     const auto entries = read_zip(memory->file.bytes());
+    Growth growth(memory->file);
+    for (const auto& [name, entry] : entries) growth.add(entry.size);
     const auto main = std::ranges::find_if(
         entries, [](const auto& entry) { return entry.first.substr(entry.first.find('/') + 1) == "data.pkl"; });
     require(main != entries.end(), "not a PyTorch file: the zip archive has no data.pkl");
@@ -190,11 +204,14 @@ Tensors TorchFile::tensors(const Keys& keys) const {
     require(dictionary.keyed, "holds {}, not a state_dict()",
             dictionary.name().empty() ? "a plain value" : excerpt(dictionary.name()));
     Tensors tensors;
-    for (size_t i = 0; i < dictionary.items.size(); i += 2) {
+    Growth growth(content_->memory->file);
+    for (size_t i = 0, count = 0; i < dictionary.items.size(); i += 2) {
       const PickleValue& value = *dictionary.items[i + 1];
       if (!value.is_tensor()) continue;
+      require_tensor_count(++count);
       const std::string name(short_text(*dictionary.items[i]));
       within("tensor '" + name + "'", [&] { tensors[name] = {locate(value, content_->storages), content_->memory}; });
+      growth.add(tensors[name].bytes());
     }
     return tensors;
   });

@@ -87,16 +87,22 @@ std::string ZipEntry::inflate() const {
   require(inflateInit2(&stream, -MAX_WBITS) == Z_OK, "zlib could not start");
   const std::unique_ptr<z_stream, int (*)(z_streamp)> release(&stream, inflateEnd);
 
-  // Memory follows what really comes out, not the size that the archive claims.
-  constexpr size_t step = 1 << 18;
+  constexpr uint64_t best_ratio = 1032, step = 1 << 18;
+  require(size / best_ratio <= stored.size(), "a compressed zip entry is damaged");
+  // Only what really comes out is touched. One byte more than the archive claims shows whether it lied.
   std::string content;
+  try {
+    content.reserve(size + 1);
+  } catch (const std::bad_alloc&) {
+    throw OutOfMemory(fmt::format("there is no memory for a zip entry of {} bytes", size));
+  }
   int status = Z_OK;
   while (status == Z_OK && stream.total_out <= size) {
-    content.resize(stream.total_out + step);
+    content.resize(std::min(stream.total_out + step, size + 1));
     stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(stored.data())) + stream.total_in;
     stream.avail_in = std::min(step, stored.size() - stream.total_in);
     stream.next_out = reinterpret_cast<Bytef*>(content.data()) + stream.total_out;
-    stream.avail_out = step;
+    stream.avail_out = content.size() - stream.total_out;
     status = ::inflate(&stream, Z_NO_FLUSH);
   }
   require(status == Z_STREAM_END && stream.total_out == size, "a compressed zip entry is damaged");

@@ -1,6 +1,7 @@
 // How an op is written to an engine file, and read from one.
 #pragma once
 
+#include <limits>
 #include <typeindex>
 #include <variant>
 
@@ -21,13 +22,15 @@ struct StoredNode {
   /// An input, which is absent past the last.
   Variable operator[](size_t input) const { return input < inputs.size() ? inputs[input] : Variable(); }
 
-  /// Throws unless there is such an attribute of that kind.
+  /// Throws unless there is such an attribute of that kind, and within the range of `T`.
   template <class T>
   T get(std::string_view name) const {
     using Number = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
     using Kept = std::conditional_t<std::is_arithmetic_v<T> && !std::is_same_v<T, bool>, Number, T>;
     const Kept* value = std::get_if<Kept>(&at(name));
     if (!value) refuse(name);
+    if constexpr (!std::is_same_v<Kept, T>)
+      if (*value < std::numeric_limits<T>::lowest() || *value > std::numeric_limits<T>::max()) refuse(name);
     return static_cast<T>(*value);
   }
 

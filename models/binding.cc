@@ -93,9 +93,11 @@ Tensors bind_checkpoint(const std::vector<Parameter>& parameters, const std::map
     if (!parameter.optional && !binder.bound().contains(name) && seen.insert(name).second) missing.push_back(name);
   }
   const std::vector<std::string> extra = binder.left_over(unused);
+  constexpr size_t most_compared = 1000;
+  const auto candidates = std::span(extra).first(std::min(extra.size(), most_compared));
   if (!missing.empty())
     fail("the checkpoint lacks the tensor '{}'{}{}", missing.front(), and_others(missing.size()),
-         missing.size() > 2 ? samples_left_over(extra) : suggestion(missing.front(), extra));
+         missing.size() > 2 ? samples_left_over(extra) : suggestion(missing.front(), candidates));
   if (!extra.empty())
     fail("the definition has no place for the tensor '{}'{}", stored.at(extra.front()).stored_name,
          and_others(extra.size()));

@@ -12,11 +12,11 @@ namespace {
 constexpr const char *format_name = "weft-engine", *format_version = "1";
 
 /// Of the graph's text, followed by a line for each tensor.
-std::string checksum(std::string text, const Tensors& tensors) {
+std::string checksum(std::string text, const Tensors& tensors, int threads = 0) {
   std::vector<const Tensors::value_type*> entries;
   for (const auto& entry : tensors) entries.push_back(&entry);
   std::vector<std::string> lines(entries.size());
-  ThreadPool().for_each(std::ssize(entries), [&](int64_t i) {
+  ThreadPool(threads).for_each(std::ssize(entries), [&](int64_t i) {
     const auto& [name, tensor] = *entries[i];
     lines[i] = fmt::format("\n{} {} {:08x}", name, tensor.dtype, checksum_of(tensor));
   });
@@ -41,14 +41,14 @@ void save_engine(const std::filesystem::path& path, const Graph& graph, const We
       overwrite);
 }
 
-Engine::Engine(const std::filesystem::path& path) {
+Engine::Engine(const std::filesystem::path& path, int threads) {
   Metadata metadata;
   const Tensors tensors = read_safetensors(path, &metadata);
   within(path.native(), [&] {
     require(metadata["format"] == format_name, "it holds tensors, but is no engine");
     require(metadata["version"] == format_version, "the engine is of version {}, but this Weft reads version {}",
             excerpt(metadata["version"]), format_version);
-    require(metadata["checksum"] == checksum(metadata["graph"], tensors),
+    require(metadata["checksum"] == checksum(metadata["graph"], tensors, threads),
             "the engine is corrupt: its checksum does not match");
     weights = build_graph(parse_json(metadata["graph"]), tensors, graph);
   });

@@ -15,8 +15,8 @@ void save_engine(const std::filesystem::path& path, const Graph& graph, const We
 
 /// What an engine file holds. Hand both to `compile`.
 struct Engine {
-  /// Checks the whole file. The weights stay where they are mapped.
-  explicit Engine(const std::filesystem::path& path);
+  /// Checks the whole file, on `threads` or else one for each CPU. The weights stay where they are mapped.
+  explicit Engine(const std::filesystem::path& path, int threads = 0);
 
   Graph graph;
   Weights weights;

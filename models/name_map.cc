@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "weft/runtime/require.h"
+#include "weft/formats/byte_reader.h"
 
 namespace weft {
 namespace {
@@ -25,7 +25,7 @@ std::vector<std::string> new_names(const Rename& rule, const std::string& name) 
       result.push_back(part == "*" && star != pattern.end() ? run[star++ - pattern.begin()] : part);
     }
     result.insert(result.end(), run + std::ssize(pattern), parts.end());
-    names.push_back(fmt::to_string(fmt::join(result, ".")));
+    names.emplace_back(checked_name(fmt::to_string(fmt::join(result, "."))));
   }
   return names;
 }
@@ -38,6 +38,7 @@ void add_renamed(std::string name, const StoredTensor& tensor, const std::vector
         renamed.emplace(new_name, StoredTensor{values, tensor.stored_name, tensor.outside_body});
     require(is_new, "the tensors '{}' and '{}' both stand for '{}'", entry->second.stored_name, tensor.stored_name,
             new_name);
+    require_tensor_count(renamed.size());
   };
   for (const Rename& rule : rules) {
     const std::vector<std::string> names = new_names(rule, name);
@@ -56,6 +57,8 @@ void add_renamed(std::string name, const StoredTensor& tensor, const std::vector
 }  // namespace
 
 std::map<std::string, StoredTensor> rename(const Tensors& checkpoint, const NameMap& names) {
+  constexpr size_t max_rules = 200;  // Each is tried on each tensor.
+  require(names.renames.size() <= max_rules, "the definition has more than {} rules for renaming", max_rules);
   const std::string prefix = names.prefix + ".";
   const auto has_prefix = [&](const std::string& name) { return name.starts_with(prefix); };
   const bool any_prefix = std::ranges::any_of(checkpoint, has_prefix, &Tensors::value_type::first);

@@ -97,8 +97,9 @@ bool is_of_head(const Network& network, const std::string& name) {
 
 /// Where only the size of a saved classifier tells its count of labels, and the base has another.
 std::vector<std::string> numbered_labels(const Network& base, const Tensors& values) {
+  if (base.facts().labels.empty() || base.parameters().empty()) return {};
   const auto last = values.find(base.parameters().back().name);
-  if (base.facts().labels.empty() || last == values.end() || last->second.shape.empty()) return {};
+  if (last == values.end() || last->second.shape.empty()) return {};
   const int64_t count = last->second.shape[0];
   return count == std::ssize(base.facts().labels) ? std::vector<std::string>() : read_labels(Json::object(), count);
 }
@@ -165,7 +166,7 @@ Network read_adapter(const Repository& adapter, NetworkOptions options,
     const std::vector<std::string> adaptable = adaptable_layers(base);
     for (const auto& [name, tensor] : values) {
       const auto layer = adapted_layer(name);
-      require(layer ? std::ranges::count(adaptable, *layer) > 0 : is_of_head(base, name),
+      require(layer ? std::ranges::binary_search(adaptable, *layer) : is_of_head(base, name),
               "the tensor '{}' is of no head, nor of an adapter on an untied linear layer", name);
       if (layer) adapters.layers.insert(*layer);
     }

@@ -19,7 +19,7 @@ struct AdapterBase {
 /// What learns, and is saved, beside a frozen base: the adapters, a classifier, and whatever else the base lacks.
 std::set<std::string> adapter_parameters(const Network& network);
 
-/// The linear layers that can have an adapter: those whose weight is the base's, and no other layer's.
+/// The linear layers that can have an adapter, sorted: those whose weight is the base's, and no other layer's.
 std::vector<std::string> adaptable_layers(const Network& network);
 
 AdapterBase read_adapter_base(const Repository& adapter);

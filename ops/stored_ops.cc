@@ -2,10 +2,13 @@
 //
 // The kernels trust the spans and positions that they are given, and a file is not to be trusted. So these must come
 // straight from `pack`, and the ops of decoding, which read through tables of the caller's, cannot be stored.
+#include <algorithm>
+
 #include "weft/graph/stored_op.h"
 #include "weft/ops/attention/op.h"
 #include "weft/ops/checks.h"
 #include "weft/ops/dropout/op.h"
+#include "weft/ops/elementwise/names.h"
 #include "weft/ops/elementwise/op.h"
 #include "weft/ops/indexing/op.h"
 #include "weft/ops/indexing/padded.h"
@@ -49,12 +52,13 @@ const StoredOp& stored_elementwise = StoredOp::define<Elementwise>(
       return {{"function", to_string(formula.activation)}};
     },
     [](const StoredNode& node) {
-      using enum Activation;
       const auto function = node.get<std::string>("function");
       if (function == "add") return node[0] + node[1];
       if (function == "multiply") return node[0] * node[1];
       if (function == "scale") return scale(node[0], node.get<float>("factor"));
-      return activate(node[0], node.one_of("function", {relu, gelu, gelu_tanh, quick_gelu, silu, tanh, sigmoid, elu}));
+      const auto* name = std::ranges::find(activation_names, function);
+      require(name != activation_names.end(), "there is no function '{}'", function);
+      return activate(node[0], static_cast<Activation>(name - activation_names.begin()));
     });
 
 const StoredOp& stored_linear =

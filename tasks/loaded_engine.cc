@@ -20,7 +20,7 @@ Program open(const std::string& name, const ModelOptions& options) {
           "{}: an engine has its graph and its weights, and takes no definition, config or other weights", name);
   require(device_list(options.device).size() == 1, "{}: an engine runs on one device, not a list", name);
   require(options.threads >= 0, "threads must not be negative");
-  const Engine engine(name);
+  const Engine engine(name, options.threads);
   const Context context(options.device, {.threads = options.threads, .stream = options.stream, .log = options.log});
   return within(name, [&] {
     return compile(engine.graph, context, engine.weights,

@@ -28,13 +28,14 @@ struct ModelOptions {
   std::string architecture;                   ///< A head, such as "BertForMaskedLM", in place of the checkpoint's.
   std::map<std::string, std::string> config;  ///< Overrides of the config, with values in YAML: {"n_layer", "2"}.
   std::string base_model;                     ///< For a folder of LoRA adapters, in place of the model that it names.
-  bool random_weights = false;                ///< The model is a definition: a YAML file, or a type such as "gpt2".
-  uint64_t seed = 0;                          ///< Of random weights.
+  bool random_weights = false;  ///< Read no weights. The model may then be a YAML file, or a type: "gpt2".
+  uint64_t seed = 0;            ///< Of random weights.
 
   DictionaryOptions dictionaries;  ///< For a `.pt` file of fairseq or OpenNMT-py.
 
   std::string revision = "main";  ///< A branch, tag or commit on the hub.
   bool local_files_only = false;  ///< Never use the network.
+  bool follow_links = false;      ///< Let symbolic links lead out of the model's folder. Only for a folder of your own.
 
   size_t memory_limit = 0;        ///< Bytes of weights, caches and activations; 0 for what the device has.
   int64_t batch_tokens = 0;       ///< The most tokens in a batch of `embed`, `classify` and `forward`; 0 to choose.

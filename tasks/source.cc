@@ -24,18 +24,16 @@ auto read_from(const Files& files, const Read& read) {
   return read(folder.path());
 }
 
-/// A special token that the user has set in the config replaces the one that the checkpoint generates with.
-GenerationDefaults overridden(GenerationDefaults defaults, const std::map<std::string, std::string>& config) {
-  const auto take = [&](const std::string& key, auto GenerateOptions::*option) {
-    if (const auto given = config.find(key); given != config.end())
-      defaults.*option = parse_generation_config({{key, Yaml::parse(given->second, key).evaluate({})}}).*option;
-  };
-  take("bos_token_id", &GenerateOptions::bos_token_id);
-  take("eos_token_id", &GenerateOptions::eos_token_id);
-  take("pad_token_id", &GenerateOptions::pad_token_id);
-  take("decoder_start_token_id", &GenerateOptions::decoder_start_token_id);
-  take("forced_eos_token_id", &GenerateOptions::forced_eos_token_id);
-  return defaults;
+/// Calls `visit` with the key and the option of each special token that both a config and a search know.
+template <class Visit>
+void for_each_token(const Visit& visit) {
+  visit("bos_token_id", &GenerateOptions::bos_token_id);
+  visit("eos_token_id", &GenerateOptions::eos_token_id);
+  visit("pad_token_id", &GenerateOptions::pad_token_id);
+  visit("unk_token_id", &GenerateOptions::unk_token_id);
+  visit("decoder_start_token_id", &GenerateOptions::decoder_start_token_id);
+  visit("forced_bos_token_id", &GenerateOptions::forced_bos_token_id);
+  visit("forced_eos_token_id", &GenerateOptions::forced_eos_token_id);
 }
 
 }  // namespace
@@ -57,6 +55,7 @@ Source::Source(std::string name, const ModelOptions& options) : name_(std::move(
           name_);
   const HubOptions hub{.revision = options.revision,
                        .local_files_only = options.local_files_only,
+                       .follow_links = options.follow_links,
                        .log = options.log,
                        .progress = options.progress};
   const Repository& named = repository_.emplace(name_, hub);
@@ -96,15 +95,22 @@ std::optional<fs::path> Source::find(const std::string& file) const {
   return repository_ ? repository_->find(fs::path(subfolder()) / file) : std::nullopt;
 }
 
+std::optional<Dictionaries> Source::dictionaries(const LogCallback& log) const {
+  return find_dictionaries(*toolkit_, options_.dictionaries, options_.follow_links, log);
+}
+
+bool Source::has_added_tokenizer() const {
+  return !Tokenizer::files([&](const std::string& file) { return added_files_.contains(file); }).empty();
+}
+
 std::optional<Tokenizer> Source::tokenizer() const {
   if (toolkit_) {
-    const std::optional<Dictionaries> found = find_dictionaries(*toolkit_, options_.dictionaries, options_.log);
+    const std::optional<Dictionaries> found = dictionaries(options_.log);
     return found ? std::optional(Tokenizer::from_dictionaries(found->source, found->target)) : std::nullopt;
   }
-  if (!Tokenizer::files([&](const std::string& file) { return added_files_.contains(file); }).empty())
-    return read_from(added_files_, Tokenizer::load);
+  if (has_added_tokenizer()) return read_from(added_files_, Tokenizer::load);
   if (Tokenizer::files([&](const std::string& file) { return find(file).has_value(); }).empty()) return std::nullopt;
-  return Tokenizer::load(repository_->folder() / subfolder());
+  return Tokenizer::load(folder().path());
 }
 
 ImageProcessor Source::image_processor() const {
@@ -116,6 +122,14 @@ ImageProcessor Source::image_processor() const {
   return ImageProcessor(*config);
 }
 
+Json Source::given_tokens() const {
+  Json tokens = Json::object();
+  for_each_token([&](const std::string& key, auto) {
+    if (options_.config.contains(key)) tokens[key] = Yaml::parse(options_.config.at(key), key).evaluate({});
+  });
+  return tokens;
+}
+
 GenerationDefaults Source::generation_defaults() const {
   const auto stored = [&] {
     if (toolkit_) return parse_generation_config(toolkit_->generation_config);
@@ -123,7 +137,12 @@ GenerationDefaults Source::generation_defaults() const {
       return parse_generation_config(parse_json(added->second));
     return repository_ ? read_generation_defaults(*repository_) : GenerationDefaults{};
   };
-  return overridden(stored(), options_.config);
+  GenerationDefaults defaults = stored();
+  const Json tokens = given_tokens();
+  for_each_token([&](const char* key, auto option) {
+    if (tokens.contains(key)) defaults.*option = parse_generation_config(tokens).*option;
+  });
+  return defaults;
 }
 
 }  // namespace weft

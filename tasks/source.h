@@ -52,12 +52,19 @@ class Source {
   static constexpr const char* base_subfolder = "base";
 
  private:
+  std::optional<Dictionaries> dictionaries(const LogCallback& log) const;
+  ModelFolder folder() const { return repository_.value().subfolder(subfolder()); }
+  /// The special tokens that the user has set in the config. They replace those that the checkpoint generates with.
+  Json given_tokens() const;
+  bool has_added_tokenizer() const;
+  /// The repository's files, but for those of its network and its tokenizer.
+  Files settings_files() const;
   /// Takes the repository as one of adapters, and opens the model that they go on.
   void open_base(HubOptions hub);
 
   std::string name_;
   ModelOptions options_;
-  std::optional<Repository> repository_;  // Absent for random weights, and for a `.pt` file.
+  std::optional<Repository> repository_;  // Absent for a definition, and for a `.pt` file.
   std::shared_ptr<const ToolkitCheckpoint> toolkit_;
   std::optional<Repository> adapter_;
   std::optional<SentenceTransformer> modules_;

@@ -5,26 +5,11 @@
 #include "weft/formats/tokenizer/files.h"
 #include "weft/formats/tokenizer/saved_dictionaries.h"
 #include "weft/formats/toolkits/checkpoint.h"
-#include "weft/models/yaml.h"
 #include "weft/tasks/source.h"
 
 namespace weft {
 
 namespace fs = std::filesystem;
-
-namespace {
-
-/// A special token that the user has set in the config goes into the rules for generating too.
-void write_given_tokens(const std::map<std::string, std::string>& config, Files& files, const std::string& name) {
-  for (const auto& [key, value] : config) {
-    if (!key.ends_with("_token_id") || !files.contains(name)) continue;
-    Json rules = parse_json(files[name]);
-    rules[key] = Yaml::parse(value, key).evaluate({});
-    files[name] = rules.dump(2);
-  }
-}
-
-}  // namespace
 
 void Source::open_base(HubOptions hub) {
   adapter_ = std::exchange(repository_, std::nullopt);
@@ -34,7 +19,7 @@ void Source::open_base(HubOptions hub) {
   if (!options_.base_model.empty()) {
     base = {options_.base_model};
   } else if (fs::is_directory(name_, ignored) && adapter.is_on_disk(base_subfolder)) {
-    base = {adapter.folder() / base_subfolder};
+    base = {adapter.subfolder(base_subfolder).path()};
   } else {
     require(!base.name.empty() && stays_inside(base.name) && !fs::exists(base.name, ignored),
             "{}: the adapter's base, '{}', is not on the hub, and a file may not name a folder; give it (--base-model)",
@@ -60,32 +45,23 @@ std::vector<fs::path> Source::paths_in_use() const {
 
 Files Source::tokenizer_files() const {
   if (toolkit_) {
-    const std::optional<Dictionaries> found = find_dictionaries(*toolkit_, options_.dictionaries, {});
+    const std::optional<Dictionaries> found = dictionaries({});
     return found ? tokenizing::save_dictionaries(*found) : Files();
   }
   if (!repository_) return {};
   const auto exists = [&](const std::string& file) { return find(file).has_value(); };
-  return weft::tokenizer_files(repository_->folder() / subfolder(), exists);
+  return weft::tokenizer_files(folder().path(), exists);
 }
 
-Files Source::files() const {
-  if (toolkit_) {
-    Files files = tokenizer_files();
-    files["generation_config.json"] = toolkit_->generation_config.dump(2);
-    write_given_tokens(options_.config, files, "generation_config.json");
-    return files;
-  }
-  if (!repository_) return added_files_;
+Files Source::settings_files() const {
   Files files;
   const fs::path own = subfolder();
   const auto copy = [&](const fs::path& name) {
-    auto path = repository_->find(name);
+    auto path = repository_.value().find(name);
     if (path) files[name] = MappedFile(*path).bytes();
     return path;
   };
-  for (auto& [name, content] : tokenizer_files()) files[own / name] = std::move(content);
   for (const char* name : {"preprocessor_config.json", "generation_config.json"}) copy(own / name);
-  write_given_tokens(options_.config, files, own / "generation_config.json");
 
   copy("config_sentence_transformers.json");
   const auto list = copy("modules.json");
@@ -98,6 +74,23 @@ Files Source::files() const {
     copy(folder / "config.json");
     if (field<std::string>(module, "type").ends_with("Dense") && !copy(folder / "model.safetensors"))
       copy(folder / "pytorch_model.bin");
+  }
+  return files;
+}
+
+Files Source::files() const {
+  Files files = repository_ ? settings_files() : Files();
+  const fs::path own = subfolder();
+  for (const Files& part : {has_added_tokenizer() ? Files() : tokenizer_files(), added_files_})
+    for (const auto& [name, content] : part) files[own / name] = content;
+
+  const std::string rules = own / "generation_config.json";
+  if (toolkit_) files[rules] = toolkit_->generation_config.dump(2);
+  if (const Json tokens = given_tokens(); !tokens.empty() && files.contains(rules)) {
+    Json config = within(rules, [&] { return parse_json(files[rules]); });
+    require(config.is_object(), "{}: {} is not a JSON object", name_, rules);
+    config.update(tokens);
+    files[rules] = config.dump(2);
   }
   return files;
 }

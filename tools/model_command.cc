@@ -58,11 +58,13 @@ void ModelCommand::add_model_options() {
     require(equals != text.npos, "expected KEY=VALUE, but found '{}'", text);
     target.config[std::string(text.substr(0, equals))] = text.substr(equals + 1);
   }).kind = Option::Kind::repeated;
-  add("--random-weights", target.random_weights, "MODEL is a definition: a YAML file, or a type such as gpt2");
+  add("--random-weights", target.random_weights,
+      "Reads no weights; MODEL may then be a YAML file, or a type like gpt2");
   add("--seed", seed_, "Seeds sampling and random weights");
   add("--base-model", target.base_model, "For LoRA adapters: the model that they go on, in place of the one they name");
   add("--revision", target.revision, "A branch, tag or commit on the hub");
   add("--local-files-only", target.local_files_only, "Never use the network");
+  add("--follow-links", target.follow_links, "Lets symbolic links lead out of the model's folder");
   add("--memory-limit", "SIZE", "Of weights, caches and activations, such as 4GiB",
       [&](std::string_view text) { target.memory_limit = parse_bytes(text); });
   add_count("--batch-tokens", target.batch_tokens, "The most tokens in a batch of an encoder");

@@ -36,8 +36,9 @@ bool is_toolkit_checkpoint(const std::filesystem::path& path);
 ToolkitCheckpoint read_toolkit_checkpoint(const std::filesystem::path& path);
 
 /// Both languages with their segmentation, which is never guessed: doubt is an error that names the flag to settle it.
-/// A checkpoint that lies alone, with no `options`, has none; `log` is told what is missing.
+/// A checkpoint that lies alone, with no `options`, has none; `log` is told what is missing. `follow_links` is as for a
+/// ModelFolder.
 std::optional<Dictionaries> find_dictionaries(const ToolkitCheckpoint& checkpoint, const DictionaryOptions& options,
-                                              const LogCallback& log);
+                                              bool follow_links, const LogCallback& log);
 
 }  // namespace weft

@@ -1,6 +1,8 @@
 // Finds a checkpoint's dictionaries and subword files. Paths that it records are never followed.
 #include <algorithm>
 
+#include "weft/formats/file.h"
+#include "weft/formats/model_folder.h"
 #include "weft/formats/tokenizer/dictionary.h"
 #include "weft/formats/toolkits/checkpoint.h"
 
@@ -30,11 +32,11 @@ Segmentation kind_of(const fs::path& file) {
 
 class Finder {
  public:
-  Finder(const ToolkitCheckpoint& checkpoint, const DictionaryOptions& options)
+  Finder(const ToolkitCheckpoint& checkpoint, const DictionaryOptions& options, bool follow_links)
       : checkpoint_(checkpoint), options_(options) {
     require(options.data.empty() || fs::is_directory(options.data, ignored_), "--data: {} is no folder", options.data);
-    if (!options.data.empty()) folders_.push_back(options.data);
-    folders_.push_back(checkpoint.path.has_parent_path() ? checkpoint.path.parent_path() : ".");
+    if (!options.data.empty()) folders_.emplace_back(options.data, follow_links);
+    folders_.emplace_back(checkpoint.path.has_parent_path() ? checkpoint.path.parent_path() : ".", follow_links);
   }
 
   /// `side` is "source" or "target". If there is none, `missing` says so.
@@ -63,7 +65,8 @@ class Finder {
 
  private:
   fs::path find(const fs::path& recorded) {
-    for (const fs::path& folder : folders_)
+    if (!stays_inside(recorded.filename())) return {};
+    for (const ModelFolder& folder : folders_)
       if (fs::is_regular_file(folder / recorded.filename(), ignored_)) return folder / recorded.filename();
     return {};
   }
@@ -101,9 +104,9 @@ class Finder {
 
   SubwordFile only_file(std::optional<Segmentation> kind) {
     constexpr std::string_view flags = "--bpe-codes or --sentencepiece-model";
-    for (const fs::path& folder : folders_) {
+    for (const ModelFolder& folder : folders_) {
       std::vector<std::string> names;
-      for (fs::directory_iterator entry(folder, ignored_), end; entry != end; entry.increment(ignored_)) {
+      for (fs::directory_iterator entry(folder.path(), ignored_), end; entry != end; entry.increment(ignored_)) {
         const Segmentation own = kind_of(entry->path());
         if (own != Segmentation::none && own == kind.value_or(own) && entry->is_regular_file(ignored_))
           names.push_back(entry->path().filename());
@@ -132,7 +135,7 @@ class Finder {
 
   const ToolkitCheckpoint& checkpoint_;
   const DictionaryOptions& options_;
-  std::vector<fs::path> folders_;  // In order of preference.
+  std::vector<ModelFolder> folders_;  // In order of preference.
   std::error_code ignored_;
 };
 
@@ -152,9 +155,9 @@ void require_fit(const Dictionary& dictionary, size_t rows) {
 }  // namespace
 
 std::optional<Dictionaries> find_dictionaries(const ToolkitCheckpoint& checkpoint, const DictionaryOptions& options,
-                                              const LogCallback& log) {
+                                              bool follow_links, const LogCallback& log) {
   return within(checkpoint.path.native(), [&]() -> std::optional<Dictionaries> {
-    Finder finder(checkpoint, options);
+    Finder finder(checkpoint, options, follow_links);
     Dictionaries dictionaries;
     if (checkpoint.dictionaries) {
       require(options.source_lang.empty() && options.target_lang.empty(),

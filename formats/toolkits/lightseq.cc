@@ -72,6 +72,7 @@ void unpack_source_projections(Tensors& tensors, Cutter& cutter, int64_t layers,
 void unpack_layers(Tensors& tensors, const Json& settings, const std::string& side) {
   const int64_t width = size_setting(settings, "encoder_embed_dim"), layers = size_setting(settings, side + "_layers");
   const int64_t inner = size_setting(settings, side + "_ffn_embed_dim");
+  require(layers <= std::ssize(tensors), "{}_layers is {}, but there are fewer tensors", side, layers);
   const bool is_decoder = side == "decoder";
   for (int64_t index = 0; index < layers; ++index) {
     Cutter cutter(tensors, fmt::format("{}.layers.{}", side, index));

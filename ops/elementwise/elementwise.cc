@@ -2,6 +2,7 @@
 #include <array>
 
 #include "weft/ops/checks.h"
+#include "weft/ops/elementwise/names.h"
 #include "weft/ops/elementwise/op.h"
 #include "weft/ops/layout/layout.h"
 
@@ -33,8 +34,7 @@ Variable binary(std::string_view op, Variable a, Variable b, Combine combine) {
 }  // namespace
 
 std::string to_string(Activation activation) {
-  constexpr std::array names{"none", "relu", "gelu", "gelu_tanh", "quick_gelu", "silu", "tanh", "sigmoid", "elu"};
-  return names.at(static_cast<size_t>(activation));
+  return std::string(activation_names.at(static_cast<size_t>(activation)));
 }
 
 std::string Elementwise::name() const {

@@ -17,8 +17,10 @@ Files choose_tokenizer(const StartOptions& start, const ModelOptions& options) {
     const bool is_generated = head_for(start.task) == Head::language_model;
     return byte_tokenizer_files({.bos = !is_generated, .eos = start.task != Task::causal_lm});
   }
-  const ModelOptions finding{
-      .local_files_only = options.local_files_only, .log = options.log, .progress = options.progress};
+  const ModelOptions finding{.local_files_only = options.local_files_only,
+                             .follow_links = options.follow_links,
+                             .log = options.log,
+                             .progress = options.progress};
   Files files = Source(start.tokenizer, finding).tokenizer_files();
   require(!files.empty(), "{} has no tokenizer", start.tokenizer);
   return files;

@@ -187,10 +187,10 @@ TEST_F(ToolkitFiles, RecordedPathsAreNotFollowedAndUnknownMethodsAreRefused) {
   ToolkitCheckpoint checkpoint = read_toolkit_checkpoint(put_with_dictionaries("fairseq-bpe/post.pt"));
   const fs::path elsewhere = fs::absolute(fixture("fairseq-bpe/bpecodes"));
   checkpoint.segmentation = {"subword_nmt", elsewhere, elsewhere};
-  EXPECT_THAT([&] { find_dictionaries(checkpoint, {}, {}); }, fails_with("found nothing"));
+  EXPECT_THAT([&] { find_dictionaries(checkpoint, {}, false, {}); }, fails_with("found nothing"));
   checkpoint.segmentation = {"gpt2"};
-  EXPECT_THAT([&] { find_dictionaries(checkpoint, {}, {}); }, fails_with("\"gpt2\"", "--bpe none"));
-  EXPECT_TRUE(find_dictionaries(checkpoint, {.bpe = "none"}, {}));
+  EXPECT_THAT([&] { find_dictionaries(checkpoint, {}, false, {}); }, fails_with("\"gpt2\"", "--bpe none"));
+  EXPECT_TRUE(find_dictionaries(checkpoint, {.bpe = "none"}, false, {}));
 }
 
 TEST_F(ToolkitFiles, CheckpointAloneTakesIdsAndSaysWhatIsMissing) {

@@ -1,0 +1,58 @@
+// Finds where a name really leads, and whether that is part of the model.
+#include "weft/formats/model_folder.h"
+
+#include <algorithm>
+
+#include "weft/formats/file.h"
+#include "weft/runtime/require.h"
+
+namespace weft {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path without_links(const fs::path& path) {
+  std::error_code error;
+  fs::path real = fs::canonical(path.empty() ? "." : path, error);
+  require(!error, "{}: cannot tell where it leads: {}", path, error.message());
+  return real;
+}
+
+/// A clone's `.git` is no part of the model, and may hold the user's token.
+bool lies_in(const fs::path& file, const fs::path& folder) {
+  const fs::path name = file.lexically_relative(folder);
+  return stays_inside(name) && std::find(name.begin(), name.end(), ".git") == name.end();
+}
+
+/// The files of CACHE/models--NAME/snapshots/COMMIT lead to that model's `blobs`, or on to those that all models share.
+bool is_blob_of(const fs::path& file, fs::path folder) {
+  for (; folder.has_relative_path(); folder = folder.parent_path()) {
+    const fs::path model = folder.parent_path().parent_path();
+    if (folder.parent_path().filename() == "snapshots" && model.filename().native().starts_with("models--") &&
+        (lies_in(file, model / "blobs") || lies_in(file, model.parent_path() / "blobs")))
+      return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+fs::path ModelFolder::operator/(const fs::path& name) const {
+  require(stays_inside(name), "{}: the name '{}' leads out of the model's folder", path_, name);
+  fs::path path = path_ / name;
+  // What cannot be reached fails when it is opened, with the cause.
+  if (std::error_code ignored; follow_links_ || !fs::exists(path, ignored)) return path;
+  const fs::path file = without_links(path), root = without_links(root_);
+  require(lies_in(file, root) || is_blob_of(file, root),
+          "{}: leads out of the model's folder, to {}; if that link is your own, allow it (--follow-links)", path,
+          file);
+  return path;
+}
+
+ModelFolder ModelFolder::subfolder(const fs::path& name) const {
+  ModelFolder inner = *this;
+  if (!name.empty()) inner.path_ = *this / name;
+  return inner;
+}
+
+}  // namespace weft
