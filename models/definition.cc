@@ -18,10 +18,12 @@ constexpr int max_ancestors = 8;
 
 struct Source {
   Yaml root;
-  std::filesystem::path path;  // Empty for a built-in.
+  std::optional<ModelFolder> folder;  // None for a built-in.
 };
 
-Source file_source(const std::filesystem::path& path) { return {Yaml::parse(MappedFile(path).bytes(), path), path}; }
+Source file_source(const std::filesystem::path& path, const ModelFolder& folder) {
+  return {Yaml::parse(MappedFile(path).bytes(), path), folder};
+}
 
 Source built_in_source(const std::string& model_type) {
   const auto found = built_in_texts().find(model_type);
@@ -87,13 +89,13 @@ Yaml flatten(Source source, int ancestors = 0) {
   const std::filesystem::path parent = extends.word();
   if (ancestors == max_ancestors) extends.reject("definitions extend each other more than {} deep", max_ancestors);
   if (parent.has_parent_path()) extends.reject("'extends' names a model type, or a file in the same folder");
-  Yaml merged =
-      flatten(within(extends.place,
-                     [&] {
-                       const bool is_file = parent.extension() == ".yaml" || parent.extension() == ".yml";
-                       return is_file ? file_source(source.path.parent_path() / parent) : built_in_source(parent);
-                     }),
-              ancestors + 1);
+  Yaml merged = flatten(within(extends.place,
+                               [&] {
+                                 const bool is_file = parent.extension() == ".yaml" || parent.extension() == ".yml";
+                                 return is_file ? file_source(source.folder.value() / parent, *source.folder)
+                                                : built_in_source(parent);
+                               }),
+                        ancestors + 1);
   overlay(merged, root);
   return merged;
 }
@@ -190,8 +192,8 @@ Definition read_sections(const Yaml& root, const std::string& file) {
 
 }  // namespace
 
-Definition Definition::read(const std::filesystem::path& path) {
-  return read_sections(flatten(file_source(path)), path);
+Definition Definition::read(const std::filesystem::path& path, const ModelFolder& folder) {
+  return read_sections(flatten(file_source(path, folder)), path);
 }
 
 Definition Definition::built_in(const std::string& model_type) {

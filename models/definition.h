@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "weft/formats/model_folder.h"
 #include "weft/models/facts.h"
 #include "weft/models/name_map.h"
 #include "weft/models/yaml.h"
@@ -63,7 +64,8 @@ struct Definition {
   NameMap modules;  ///< From its names to those that transformers has in memory.
   Yaml source;      ///< All of its sections, with those that it inherits.
 
-  static Definition read(const std::filesystem::path& path);
+  /// `folder` is where the files that it extends lie.
+  static Definition read(const std::filesystem::path& path, const ModelFolder& folder);
   static Definition built_in(const std::string& model_type);
 };
 

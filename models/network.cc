@@ -42,12 +42,29 @@ std::string architecture_for(const Definition& definition, Head kind, const std:
   return found->ending;
 }
 
-Definition find_definition(const Repository& repository, const std::filesystem::path& folder, const Json& config) {
+/// A file that the user has named.
+Definition given_definition(const std::filesystem::path& path, const NetworkOptions& options) {
+  return Definition::read(path, {path.parent_path(), options.follow_links});
+}
+
+Json stored_config(const Repository& repository, const std::filesystem::path& folder) {
+  const auto file = repository.find(folder / "config.json");
+  return file ? read_json(*file) : Json::object();
+}
+
+std::string name_of(const Repository& repository, const std::filesystem::path& folder) {
+  return folder.empty() ? repository.name() : (repository.name() / folder).string();
+}
+
+Definition find_definition(const Repository& repository, const std::filesystem::path& folder, const Json& config,
+                           const NetworkOptions& options) {
+  if (!options.definition.empty()) return given_definition(options.definition, options);
   const auto model_type = optional_field<std::string>(config, "model_type");
   const std::string own = folder / "definition.yaml";
   // A built-in type is not worth a question to the hub.
   const bool may_have_own = !model_type || !built_in_texts().contains(*model_type) || repository.is_on_disk(own);
-  if (const auto path = may_have_own ? repository.find(own) : std::nullopt) return Definition::read(*path);
+  if (const auto path = may_have_own ? repository.find(own) : std::nullopt)
+    return Definition::read(*path, repository.subfolder(folder));
   require(model_type, "there is neither a config.json with a model_type nor a definition.yaml");
   return Definition::built_in(*model_type);
 }
@@ -175,15 +192,11 @@ struct Network::Parts {
 };
 
 Network Network::load(const Repository& repository, const NetworkOptions& options, const std::string& subfolder) {
-  const std::filesystem::path folder = subfolder;
-  const auto config_file = repository.find(folder / "config.json");
-  const Json config = config_file ? read_json(*config_file) : Json::object();
-  const std::string name = subfolder.empty() ? repository.name() : (repository.name() / folder).string();
+  const Json config = stored_config(repository, subfolder);
+  const std::string name = name_of(repository, subfolder);
   // The config is judged first, so that a model that cannot run is not downloaded.
   const auto parts = within(name, [&] {
-    const bool is_given = !options.definition.empty();
-    return std::make_shared<Parts>(
-        is_given ? Definition::read(options.definition) : find_definition(repository, folder, config), config, options);
+    return std::make_shared<Parts>(find_definition(repository, subfolder, config, options), config, options);
   });
   const Tensors checkpoint = read_checkpoint(repository, subfolder);
   within(name, [&] { parts->bind(checkpoint, parts->blueprint.definition.checkpoint.names); });
@@ -193,16 +206,29 @@ Network Network::load(const Repository& repository, const NetworkOptions& option
 Network Network::random(const std::string& definition, const NetworkOptions& options, const RandomWeights& weights) {
   const std::filesystem::path path = options.definition.empty() ? definition : options.definition.string();
   const bool is_file = !options.definition.empty() || path.has_extension() || path.has_parent_path();
-  const Definition read = is_file ? Definition::read(path) : Definition::built_in(definition);
+  const Definition read = is_file ? given_definition(path, options) : Definition::built_in(definition);
   const auto parts = std::make_shared<Parts>(read, vocabulary_config(read, options.vocabulary), options);
   parts->weights = initialize(parts->found.parameters, weights);
   return Network(parts);
 }
 
+Network Network::random(const Repository& repository, const NetworkOptions& options, const RandomWeights& weights,
+                        const std::string& subfolder) {
+  Json config = stored_config(repository, subfolder);
+  return within(name_of(repository, subfolder), [&] {
+    const Definition definition = find_definition(repository, subfolder, config, options);
+    require(config.is_object(), "config.json is not a JSON object");
+    config.update(vocabulary_config(definition, options.vocabulary));
+    const auto parts = std::make_shared<Parts>(definition, config, options);
+    parts->weights = initialize(parts->found.parameters, weights);
+    return Network(parts);
+  });
+}
+
 Network Network::translate(const std::string& model_type, const std::string& format, const Json& config,
                            const Tensors& tensors, const NetworkOptions& options) {
   const Definition definition =
-      options.definition.empty() ? Definition::built_in(model_type) : Definition::read(options.definition);
+      options.definition.empty() ? Definition::built_in(model_type) : given_definition(options.definition, options);
   const auto found = definition.formats.find(format);
   require(found != definition.formats.end(), "{} has no format '{}'", definition.file, format);
   const auto parts = std::make_shared<Parts>(definition, translate_config(found->second, config), options);
@@ -223,19 +249,24 @@ Network Network::with_adapters(const Adapters& adapters, const Tensors& values, 
   const auto parts = std::make_shared<Parts>(*parts_);
   parts->blueprint.adapters = adapters;
   parts->found.parameters = survey(parts->blueprint).parameters;
+  // Nothing is drawn until `values` are known to fit: a file's settings may ask for adapters of any size.
+  std::map<std::string, Shape> places;
   std::vector<Parameter> added;
+  for (const auto& [name, tensor] : parts->weights) places[name] = tensor.shape;
   for (const Parameter& parameter : parts->found.parameters)
-    if (parameter.tied_to.empty() && !parts->weights.contains(parameter.name)) added.push_back(parameter);
-  parts->weights.merge(initialize(added, {.seed = seed}));
+    if (parameter.tied_to.empty() && places.emplace(parameter.name, parameter.shape).second &&
+        !values.contains(parameter.name))
+      added.push_back(parameter);
   for (const auto& [name, tensor] : values) {
-    const auto place = parts->weights.find(name);
-    require(place != parts->weights.end(), "the model has no place for the tensor '{}'", name);
-    require(tensor.shape == place->second.shape && is_float(tensor.dtype),
+    const auto place = places.find(name);
+    require(place != places.end(), "the model has no place for the tensor '{}'", name);
+    require(tensor.shape == place->second && is_float(tensor.dtype),
             "the tensor '{}' is {} {}, but the model calls for floats of shape {}", name, tensor.dtype, tensor.shape,
-            place->second.shape);
-    place->second = tensor;
+            place->second);
+    parts->weights[name] = tensor;
     parts->new_parameters.insert(name);
   }
+  parts->weights.merge(initialize(added, {.seed = seed}));
   return Network(parts);
 }
 

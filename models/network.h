@@ -42,6 +42,8 @@ struct NetworkOptions {
   std::optional<NewHead> head;
   /// For random weights: a tokenizer's size and special ids, by config key, in place of the definition's defaults.
   std::map<std::string, std::optional<int64_t>> vocabulary;
+  /// Let a file that `definition` extends be a link out of its folder.
+  bool follow_links = false;
 };
 
 struct RandomWeights {
@@ -59,6 +61,9 @@ class Network {
   /// A built-in model type such as "gpt2", or else the path of a YAML file, with its initial weights.
   static Network random(const std::string& definition, const NetworkOptions& options = {},
                         const RandomWeights& weights = {});
+  /// The same for a checkpoint's config and definition. Its weights are not read, and need not be there.
+  static Network random(const Repository& repository, const NetworkOptions& options, const RandomWeights& weights,
+                        const std::string& subfolder = "");
   /// Another framework's config and tensors, read through the entry `format` in the `formats` of the built-in
   /// `model_type`, or of `options.definition`.
   static Network translate(const std::string& model_type, const std::string& format, const Json& config,

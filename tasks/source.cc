@@ -24,6 +24,13 @@ auto read_from(const Files& files, const Read& read) {
   return read(folder.path());
 }
 
+/// With random weights, a folder or ORG/NAME. The name of a built-in type means that type, whatever folders there are.
+bool names_checkpoint(const fs::path& name) {
+  if (is_definition_file(name) || std::ranges::count(built_in_definitions(), name.native())) return false;
+  std::error_code ignored;
+  return fs::is_directory(name, ignored) || (name.has_parent_path() && !fs::exists(name, ignored));
+}
+
 /// Calls `visit` with the key and the option of each special token that both a config and a search know.
 template <class Visit>
 void for_each_token(const Visit& visit) {
@@ -48,7 +55,7 @@ Source::Source(std::string name, const ModelOptions& options) : name_(std::move(
   }
   require(options.dictionaries == DictionaryOptions(),
           "{}: only a .pt file of fairseq or OpenNMT-py takes --data, --bpe and the like", name_);
-  if (options.random_weights) return;
+  if (options.random_weights && !names_checkpoint(name_)) return;
   require(!is_definition_file(name_),
           "{}: a definition has no weights: ask for random ones (--random-weights), or name a checkpoint and give "
           "this file as its definition (--definition)",
@@ -59,7 +66,7 @@ Source::Source(std::string name, const ModelOptions& options) : name_(std::move(
                        .log = options.log,
                        .progress = options.progress};
   const Repository& named = repository_.emplace(name_, hub);
-  if (!named.find("config.json") && named.find(adapter_config_file)) open_base(hub);
+  if (!options.random_weights && !named.find("config.json") && named.find(adapter_config_file)) open_base(hub);
   require(adapter_ || options.base_model.empty(), "{}: holds no adapters, and so takes no base model", name_);
   modules_ = read_sentence_transformer(*repository_);
 }
@@ -80,15 +87,20 @@ Network Source::network(DType dtype, NetworkOptions choices) const {
   choices.definition = options_.definition;
   choices.architecture = options_.architecture;
   choices.config = options_.config;
+  choices.follow_links = options_.follow_links;
   if (toolkit_)
     return within(name_, [&] {
       return Network::translate("transformer", toolkit_->format, toolkit_->settings, toolkit_->tensors, choices);
     });
+  if (options_.random_weights) {
+    const RandomWeights weights{.seed = options_.seed, .dtype = dtype, .threads = options_.threads};
+    return repository_ ? Network::random(*repository_, choices, weights, subfolder())
+                       : Network::random(name_, choices, weights);
+  }
   const auto load = [&](const NetworkOptions& chosen) {
     return Network::load(repository_.value(), chosen, subfolder());
   };
-  if (repository_) return adapter_ ? read_adapter(*adapter_, choices, load) : load(choices);
-  return Network::random(name_, choices, {.seed = options_.seed, .dtype = dtype, .threads = options_.threads});
+  return adapter_ ? read_adapter(*adapter_, choices, load) : load(choices);
 }
 
 std::optional<fs::path> Source::find(const std::string& file) const {
@@ -110,7 +122,7 @@ std::optional<Tokenizer> Source::tokenizer() const {
   }
   if (has_added_tokenizer()) return read_from(added_files_, Tokenizer::load);
   if (Tokenizer::files([&](const std::string& file) { return find(file).has_value(); }).empty()) return std::nullopt;
-  return Tokenizer::load(folder().path());
+  return Tokenizer::load(folder());
 }
 
 ImageProcessor Source::image_processor() const {

@@ -30,7 +30,8 @@ void Source::open_base(HubOptions hub) {
 }
 
 std::optional<AdapterBase> Source::origin() const {
-  if (!repository_ || !options_.definition.empty() || !options_.config.empty()) return std::nullopt;
+  if (!repository_ || options_.random_weights || !options_.definition.empty() || !options_.config.empty())
+    return std::nullopt;
   std::error_code absent;
   if (const fs::path folder = fs::canonical(repository_->name(), absent); !absent) return AdapterBase{folder};
   return AdapterBase{repository_->name(), options_.revision};
@@ -50,7 +51,7 @@ Files Source::tokenizer_files() const {
   }
   if (!repository_) return {};
   const auto exists = [&](const std::string& file) { return find(file).has_value(); };
-  return weft::tokenizer_files(folder().path(), exists);
+  return weft::tokenizer_files(folder(), exists);
 }
 
 Files Source::settings_files() const {

@@ -39,7 +39,7 @@ Json framed(Framing framing, std::initializer_list<const char*> texts) {
 
 }  // namespace
 
-Files tokenizer_files(const std::filesystem::path& folder, const std::function<bool(const std::string&)>& exists) {
+Files tokenizer_files(const ModelFolder& folder, const std::function<bool(const std::string&)>& exists) {
   std::vector<std::string> names = Tokenizer::files(exists);
   if (names.empty()) return {};
   std::erase(names, "config.json");

@@ -4,12 +4,13 @@
 #include <functional>
 
 #include "weft/formats/folder.h"
+#include "weft/formats/model_folder.h"
 
 namespace weft {
 
 /// The files of the tokenizer in `folder`, made to stand without the config.json beside them. `exists` is as for
 /// `Tokenizer::files`.
-Files tokenizer_files(const std::filesystem::path& folder, const std::function<bool(const std::string&)>& exists);
+Files tokenizer_files(const ModelFolder& folder, const std::function<bool(const std::string&)>& exists);
 
 /// Which special tokens stand around each text.
 struct Framing {

@@ -26,7 +26,7 @@ std::string sentinel(int index) { return fmt::format("<extra_id_{}>", index); }
 
 class FolderReader {
  public:
-  explicit FolderReader(const std::filesystem::path& folder) : folder_(folder), settings_(folder) {
+  explicit FolderReader(const ModelFolder& folder) : folder_(folder), settings_(folder) {
     const auto is_named = [&](const Family& family) {
       return std::ranges::count(family.names, settings_.family()) > 0;
     };
@@ -214,14 +214,14 @@ class FolderReader {
     return pipeline;
   }
 
-  std::filesystem::path folder_;
+  ModelFolder folder_;
   Settings settings_;
   const Family* family_ = nullptr;
 };
 
 }  // namespace
 
-Pipelines read_folder(const std::filesystem::path& folder) { return FolderReader(folder).read(); }
+Pipelines read_folder(const ModelFolder& folder) { return FolderReader(folder).read(); }
 
 std::vector<std::string> list_files(const std::function<bool(const std::string&)>& exists) {
   std::vector<std::string> files = {description_file};

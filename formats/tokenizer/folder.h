@@ -1,7 +1,6 @@
 // The tokenizer of a checkpoint folder, as transformers' AutoTokenizer builds it.
 #pragma once
 
-#include <filesystem>
 #include <functional>
 #include <string>
 #include <vector>
@@ -10,7 +9,7 @@
 
 namespace weft::tokenizing {
 
-Pipelines read_folder(const std::filesystem::path& folder);
+Pipelines read_folder(const ModelFolder& folder);
 
 /// See `Tokenizer::files`.
 std::vector<std::string> list_files(const std::function<bool(const std::string&)>& exists);

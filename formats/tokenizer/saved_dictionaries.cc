@@ -51,7 +51,7 @@ std::map<std::string, std::string> save_dictionaries(const Dictionaries& diction
   return files;
 }
 
-std::optional<Dictionaries> read_saved_dictionaries(const std::filesystem::path& folder) {
+std::optional<Dictionaries> read_saved_dictionaries(const ModelFolder& folder) {
   const std::filesystem::path path = folder / index_file;
   if (std::error_code ignored; !exists(path, ignored)) return std::nullopt;
   const Json index = read_json(path);

@@ -11,7 +11,7 @@ namespace weft::tokenizing {
 std::map<std::string, std::string> save_dictionaries(const Dictionaries& dictionaries);
 
 /// Nothing if the folder has no dictionaries.json.
-std::optional<Dictionaries> read_saved_dictionaries(const std::filesystem::path& folder);
+std::optional<Dictionaries> read_saved_dictionaries(const ModelFolder& folder);
 
 std::vector<std::string> list_saved_dictionaries(const std::function<bool(const std::string&)>& exists);
 

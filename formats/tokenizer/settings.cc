@@ -30,7 +30,7 @@ void with_object(const std::filesystem::path& path, Use use) {
 
 }  // namespace
 
-Settings::Settings(const std::filesystem::path& folder) : path_(folder / files[0]), values_(Json::object()) {
+Settings::Settings(const ModelFolder& folder) : path_(folder / files[0]), values_(Json::object()) {
   with_object(path_, [&](const Json& config) {
     values_ = config;
     family_ = field_or<std::string>(config, "tokenizer_class", "");
@@ -45,7 +45,7 @@ Settings::Settings(const std::filesystem::path& folder) : path_(folder / files[0
   if (!find_field(values_, "added_tokens_decoder")) read_older_files(folder);
 }
 
-void Settings::read_older_files(const std::filesystem::path& folder) {
+void Settings::read_older_files(const ModelFolder& folder) {
   with_object(folder / "special_tokens_map.json", [&](const Json& map) { values_.update(map); });
   with_object(folder / "added_tokens.json", [&](const Json& ids) {
     std::set<std::string> special;

@@ -16,7 +16,7 @@ class Settings {
   static constexpr const char* files[] = {"tokenizer_config.json", "config.json", "special_tokens_map.json",
                                           "added_tokens.json"};
 
-  explicit Settings(const std::filesystem::path& folder);
+  explicit Settings(const ModelFolder& folder);
 
   /// The tokenizer's class, less "Tokenizer" and "Fast", or else the model's type. Empty if no file says.
   const std::string& family() const { return family_; }
@@ -41,7 +41,7 @@ class Settings {
   void apply(Pipeline& pipeline, bool may_clean_up) const;
 
  private:
-  void read_older_files(const std::filesystem::path& folder);
+  void read_older_files(const ModelFolder& folder);
   std::vector<AddedToken> special_tokens() const;
   std::vector<AddedToken> added_tokens() const;
 

@@ -60,7 +60,7 @@ bool same_tokens(const Pipeline& a, const Pipeline& b) {
 Tokenizer::Tokenizer(std::shared_ptr<const Pipeline> source, std::shared_ptr<const Pipeline> target)
     : source_(std::move(source)), target_(std::move(target)) {}
 
-Tokenizer Tokenizer::load(const std::filesystem::path& folder) {
+Tokenizer Tokenizer::load(const ModelFolder& folder) {
   if (const std::optional<Dictionaries> saved = read_saved_dictionaries(folder))
     return from_dictionaries(saved->source, saved->target);
   const Pipelines pipelines = read_folder(folder);

@@ -12,6 +12,8 @@
 #include <variant>
 #include <vector>
 
+#include "weft/formats/model_folder.h"
+
 namespace weft {
 
 namespace tokenizing {
@@ -72,7 +74,7 @@ struct Dictionaries {
 class Tokenizer {
  public:
   /// Reads the tokenizer of a checkpoint folder.
-  static Tokenizer load(const std::filesystem::path& folder);
+  static Tokenizer load(const ModelFolder& folder);
 
   /// The files that `load` would read from a folder, or none if it holds no tokenizer. `exists` says whether the folder
   /// has a file; it is asked about few others than those returned, so it may be the function that downloads one.

@@ -61,6 +61,8 @@ Network start_from_scratch(Source& source, const StartOptions& start, const Mode
     if (start.node_features) choices.vocabulary = {{"in_channels", start.node_features}};
     return source.network(f32, choices);
   }
+  if (start.tokenizer.empty() && (source.find("preprocessor_config.json") || !source.tokenizer_files().empty()))
+    return source.network(f32, choices);
   Files tokenizer;
   if (start.task != Task::image_classification) {
     Source with_tokenizer = source;
