@@ -10,9 +10,12 @@
 namespace weft {
 namespace {
 
-const Json& list_at(const Json& object, std::string_view key) {
+constexpr size_t max_rank = 64, max_ends = 1000, max_entries = 100'000;
+
+const Json& list_at(const Json& object, std::string_view key, size_t most = max_entries) {
   const Json& list = field(object, key);
   require(list.is_array(), "{} must be a list", key);
+  require(list.size() <= most, "there are more than {} {}", most, key);
   return list;
 }
 
@@ -23,6 +26,7 @@ Json describe(const Dims& shape) {
 }
 
 Dims read_dims(const Json& list) {
+  require(list.size() <= max_rank, "{} dimensions are more than the limit of {}", list.size(), max_rank);
   Dims shape;
   for (const Json& dim : list)
     shape.push_back(dim.is_array() && dim.size() == 2 ? Dim(as<int64_t>(dim[0]), as<std::string>(dim[1]))
@@ -70,7 +74,7 @@ class Builder {
   /// Returns the node's first output.
   Variable add_node(const Json& entry) {
     StoredNode stored{graph_, {}, {}};
-    for (const Json& input : list_at(entry, "inputs"))
+    for (const Json& input : list_at(entry, "inputs", max_ends))
       stored.inputs.push_back(input.is_null() ? Variable() : variable(input));
     require(field(entry, "attributes").is_object(), "attributes must be an object");
     for (const auto& item : field(entry, "attributes").items())
@@ -80,8 +84,8 @@ class Builder {
         graph_.scoped(field<std::string>(entry, "scope"), [&] { return StoredOp::named(name).read(stored); })
             .producer();
 
-    const Json& types = list_at(entry, "outputs");
-    require(node && std::ranges::equal(node->outputs, types, {}, &Variable::type, read_type),
+    const Json* types = find_field(entry, "outputs");
+    require(node && (!types || std::ranges::equal(node->outputs, *types, {}, &Variable::type, read_type)),
             "{} does not give the outputs that are stored for it", name);
     variables_.insert(variables_.end(), node->outputs.begin(), node->outputs.end());
     return node->outputs[0];
@@ -98,6 +102,7 @@ class Builder {
   Variable make_source(const Json& entry) {
     const auto role = field<std::string>(entry, "role"), name = field<std::string>(entry, "name");
     const Type type = read_type(entry);
+    if (role == "input") require(++inputs_ <= max_ends, "there are more than {} inputs", max_ends);
     if (role == "input") return graph_.input(name, type.dtype, type.shape);
     if (role == "state") return graph_.state(name, type.dtype, type.shape);
     require(role == "parameter" || role == "constant", "'{}' has the unknown role '{}'", name, role);
@@ -115,6 +120,7 @@ class Builder {
   const Tensors& tensors_;
   Graph& graph_;
   std::vector<Variable> variables_;
+  size_t inputs_ = 0;
 };
 
 /// Builds the graph anew as it describes it, so that what would not come back the same is never written.
@@ -184,6 +190,8 @@ Json describe_graph(const Graph& graph, const Weights& weights, Tensors& tensors
   for (const Output& output : graph.outputs()) describer.add_source(output.variable);
   for (const Node* node : nodes) describer.add_node(*node);
   for (const Output& output : graph.outputs()) describer.add_output(output);
+  for (const char* key : {"sources", "nodes"}) list_at(describer.description, key);
+  list_at(describer.description, "outputs", max_ends);
   return std::move(describer.description);
 }
 
@@ -192,7 +200,7 @@ Weights build_graph(const Json& description, const Tensors& tensors, Graph& grap
   for (const Json& source : list_at(description, "sources")) builder.add_source(source);
   for (int index = 0; const Json& node : list_at(description, "nodes"))
     within(fmt::format("node {}", index++), [&] { builder.add_node(node); });
-  for (const Json& output : list_at(description, "outputs"))
+  for (const Json& output : list_at(description, "outputs", max_ends))
     graph.output(field<std::string>(output, "name"), builder.variable(field(output, "variable")));
   return std::move(builder.weights);
 }
