@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <fstream>
 
 #include "weft/runtime/require.h"
@@ -63,8 +64,14 @@ void Executor::drop_state(const std::string& name) {
 
 void Executor::reserve(const std::string& symbol, int64_t count) {
   if (count <= reserved(symbol)) return;
-  require_room((count - reserved(symbol)) * bytes_per(symbol));
+  const size_t growth = (count - reserved(symbol)) * bytes_per(symbol);
+  require_room(growth - std::min(growth, arena_.size()));
   ++epoch_;
+  // The arena holds nothing that lasts, and the next plan takes what it needs. So one large run keeps no state out.
+  if (count * bytes_per(symbol) > available_bytes()) {
+    context_.wait();
+    arena_.resize(0);
+  }
   // One at a time, so that only one old tensor is ever held beside the new ones.
   for (auto& [name, state] : state_) {
     if (!grows_with(state.type, symbol)) continue;

@@ -7,7 +7,6 @@ namespace weft::generation {
 
 Batch::Batch(const Ensemble& model, std::shared_ptr<Executor> executor, const BatchLimits& limits)
     : executor_(std::move(executor)),
-      has_encoder_(model.has_encoder()),
       most_rows_(limits.rows),
       most_tokens_(limits.tokens),
       patience_(limits.patience),
@@ -44,25 +43,30 @@ void Batch::attempt(const Requests& requests, const Work& work) {
   }
 }
 
-/// Ends the requests that were withdrawn or can never fit, and frees the state of those that take no more steps.
-void Batch::sweep() {
-  const bool has_news = has_withdrawals_.exchange(false) || !arrived_.empty();
-  const auto cancel = [&](Request& request) {
-    if (request.withdrawn && !request.over) request.hypotheses.cancel(), end(request);
-  };
+void Batch::end_if_withdrawn(Request& request) {
+  if (request.withdrawn && !request.over) request.hypotheses.cancel(), end(request);
+}
 
-  for (const auto& request : arrived_) {
-    attempt(std::array{Step{request}}, [&] { cache_.require_room_for(*request); });
-    waiting_.push_back(request);
-  }
-  arrived_.clear();
-  if (has_news) {
-    for (const auto& request : waiting_) cancel(*request);
+/// Drops the requests that were withdrawn while they waited, and adds the new ones, unless they can never fit.
+void Batch::update_queue() {
+  if (has_withdrawals_.exchange(false)) {
+    for (const auto& request : waiting_) end_if_withdrawn(*request);
     if (std::erase_if(waiting_, [](const auto& request) { return request->over; })) full_ = false;
   }
+  for (const auto& request : arrived_) {
+    attempt(std::array{Step{request}}, [&] {
+      cache_.require_room_for(*request, programs_.arena_bytes(request->beams(), std::ssize(request->first_pass())));
+    });
+    end_if_withdrawn(*request);
+    if (!request->over) waiting_.push_back(request);
+  }
+  arrived_.clear();
+}
 
+/// Frees the state of the requests that take no more steps.
+void Batch::release_ended() {
   std::erase_if(running_, [&](const Running& running) {
-    cancel(*running.request);
+    end_if_withdrawn(*running.request);
     if (!running.request->over && running.steps < running.request->opening().limit) return false;
     cache_.release(running.lease);
     full_ = false;
@@ -88,7 +92,7 @@ void Batch::admit() {
   const size_t before = running_.size();
   for (; !waiting_.empty() && !full_; waiting_.pop_front()) {
     const std::shared_ptr<Request>& request = waiting_.front();
-    const int64_t own_tokens = has_encoder_ ? std::ssize(request->opening().source) : request->prefilled();
+    const int64_t own_tokens = std::ssize(request->first_pass());
     if (!running_.empty() && rows + request->beams() > most_rows_) break;
     if (tokens > 0 && tokens + own_tokens > most_tokens_) break;
     attempt(std::array{Step{request}}, [&] {
@@ -102,20 +106,22 @@ void Batch::admit() {
     if (!request->over) rows += request->beams(), tokens += own_tokens;
   }
   const std::span joining = std::span(running_).subspan(before);
-  if (!joining.empty()) attempt(joining, [&] { start(joining); });
+  if (joining.empty()) return;
+  attempt(joining, [&] { start(joining); });
+  // If they failed for want of memory, the step of the others must not ask for it again.
+  if (joining.front().request->over) release_ended();
 }
 
 void Batch::start(std::span<Running> joining) {
   PrefillInputs prefill;
   CellWrites writes;
   for (auto& [request, lease, steps] : joining) {
-    const Opening& opening = request->opening();
-    const auto ids = has_encoder_ ? std::span(opening.source) : std::span(opening.prompt).first(request->prefilled());
+    const std::span<const int32_t> ids = request->first_pass();
     prefill.ids.insert(prefill.ids.end(), ids.begin(), ids.end());
     prefill.lengths.push_back(std::ssize(ids));
     prefill.sum_rows.push_back(lease.sums + request->beams());
     for (int i = 0; i < std::ssize(ids); ++i)
-      prefill.targets.push_back(has_encoder_ ? lease.source + i : cache_.take_slot(lease));
+      prefill.targets.push_back(request->has_source() ? lease.source + i : cache_.take_slot(lease));
     request->write_cells(lease.cells, std::span(prefill.targets).last(request->prefilled()), writes);
   }
   cache_.grow();
@@ -177,7 +183,8 @@ std::span<const Event> Batch::advance() {
   try {
     const std::lock_guard lock(executor_->context());
     cache_.forget_budget();
-    sweep();
+    update_queue();
+    release_ended();
     admit();
     attempt(running_, [&] { launch_step(); });
   } catch (const std::exception& failure) {  // The device is lost. No caller may be left to wait for it.

@@ -26,7 +26,7 @@ class Batch {
   Batch(const Ensemble& model, std::shared_ptr<Executor> executor, const BatchLimits& limits);
 
   void add(std::shared_ptr<Request> request) { arrived_.push_back(std::move(request)); }
-  /// Ends a request soon, whether it waits or runs.
+  /// Ends a request soon, whether it waits or runs. For one that runs, it is enough to set `withdrawn`.
   void withdraw(Request& request);
 
   /// Lets requests in, queues one step, and reads the results that are due. A failure becomes the `error` of the
@@ -56,7 +56,9 @@ class Batch {
   void end(Request& request, std::string error = {}, bool model_failed = false);
   template <class Requests, class Work>
   void attempt(const Requests& requests, const Work& work);
-  void sweep();
+  void end_if_withdrawn(Request& request);
+  void update_queue();
+  void release_ended();
   bool waits_for_company(int64_t running_rows);
   void admit();
   void start(std::span<Running> joining);
@@ -64,7 +66,6 @@ class Batch {
   void read(Flight& flight);
 
   std::shared_ptr<Executor> executor_;
-  bool has_encoder_;
   int most_rows_, most_tokens_, patience_;
   std::vector<Flight> flights_;  // A ring. It outlasts the programs, which wait for the device as they go.
   Programs programs_;

@@ -44,20 +44,25 @@ size_t Cache::growth_for(const Counts& counts) const {
   return bytes_of(missing);
 }
 
-// Asking the device is slow, so it is done only when the state may have to grow. A tenth is left for the old tensor
-// that lives beside a grown one, and for the driver.
+/// What there is to grow into. What the arena has beyond `arena_bytes` counts, since it gives way to the state. A tenth
+/// is left for the old tensor that lives beside a grown one, and for the driver.
+size_t Cache::Budget::spare(size_t arena_bytes) const {
+  return (available + arena - std::min(arena, arena_bytes)) / 10 * 9;
+}
+
+// Asking the device is slow, so it is done only when the state may have to grow.
 const Cache::Budget& Cache::budget() {
-  if (!budget_) budget_ = Budget{executor_.available_bytes() / 10 * 9, executor_.memory().arena};
+  if (!budget_) budget_ = Budget{executor_.available_bytes(), executor_.memory().arena};
   return *budget_;
 }
 
-void Cache::require_room_for(const Request& request) {
+void Cache::require_room_for(const Request& request, size_t arena_bytes) {
   const Counts alone = {page_size + round_up(request.slots(), page_size), 1 + std::ssize(request.opening().source),
                         1 + request.cells(), 1 + sum_rows(request)};
   const size_t growth = growth_for(alone);
-  if (growth == 0 || (has_indices(alone) && growth <= budget().spare)) return;
+  if (growth == 0 || (has_indices(alone) && growth <= budget().spare(arena_bytes))) return;
   constexpr double mebibyte = 1 << 20;
-  const size_t room = bytes_of(alone) - growth + std::min<size_t>(budget().spare, has_indices(alone) ? SIZE_MAX : 0);
+  const size_t room = bytes_of(alone) - growth + (has_indices(alone) ? budget().spare(arena_bytes) : 0);
   throw OutOfMemory(
       fmt::format("{} new tokens with num_beams {} need a cache of {:.1f} MiB, but there is room for {:.1f} MiB",
                   request.opening().limit, request.beams(), bytes_of(alone) / mebibyte, room / mebibyte));
@@ -73,12 +78,14 @@ std::optional<Lease> Cache::admit(const Request& request, size_t arena_bytes) {
   const int64_t first_sum = sums_.find(sum_rows(request));
   counts[sums] = std::max(counts[sums], first_sum + sum_rows(request));
   if (!has_indices(counts)) return std::nullopt;
-  // The size of the arena is on the safe side, and must not keep out a request that has nothing to wait for.
-  const size_t growth = growth_for(counts), arena = promised_pages_ > 0 ? arena_bytes : 0;
-  if (growth > 0 || arena > promised_arena_)
-    if (growth + arena - std::min(arena, budget().arena) > budget().spare) return std::nullopt;
+  if (const size_t growth = growth_for(counts); growth > 0 || arena_bytes > promised_arena_) {
+    const size_t spare = budget().spare(arena_bytes), needed = growth + budget().arena_growth(arena_bytes);
+    const size_t lacking = needed - std::min(needed, spare);
+    // The size of the arena is on the safe side, and must not keep out a request that has nothing to wait for.
+    if (growth > spare || (lacking > 0 && promised_pages_ > 0)) return std::nullopt;
+    promised_arena_ = arena_bytes - lacking;
+  }
 
-  promised_arena_ = std::max(promised_arena_, arena_bytes);
   promised_pages_ += pages;
   sources_.take(source, source_rows);
   cells_.take(first_cell, request.cells());
@@ -93,8 +100,11 @@ std::optional<Lease> Cache::admit(const Request& request, size_t arena_bytes) {
 
 void Cache::release(const Lease& lease) {
   promised_pages_ -= lease.promised_pages;
-  free_pages_.insert(free_pages_.end(), lease.pages.rbegin(), lease.pages.rend());
-  if (promised_pages_ == 0) free_pages_.clear(), pages_ = 1;  // That also forgets pages that never got their memory.
+  // Pages that never got their memory are forgotten, or every later `grow` would fail over them again.
+  pages_ = std::clamp<int64_t>(reserved_[slots] / page_size, 1, pages_);
+  std::copy_if(lease.pages.rbegin(), lease.pages.rend(), std::back_inserter(free_pages_),
+               [&](int32_t page) { return page < pages_; });
+  if (promised_pages_ == 0) free_pages_.clear(), pages_ = 1;
   sources_.release(lease.source);
   cells_.release(lease.cells);
   sums_.release(lease.sums);
@@ -118,8 +128,9 @@ void Cache::grow() {
     // Growing drops every plan, so it takes more than is needed: from what is promised, and from half of what is not.
     forget_budget();
     const int64_t unit = std::max<int64_t>(unit_bytes_[kind], 1), sure = std::max(needed[kind], promised()[kind]);
-    const size_t owed = growth_for(promised()) + promised_arena_ - std::min(promised_arena_, budget().arena);
-    const int64_t slack = (budget().spare - std::min(budget().spare, owed)) / 2 / unit;
+    const size_t spare = budget().spare(promised_arena_);
+    const size_t owed = growth_for(promised()) + budget().arena_growth(promised_arena_);
+    const int64_t slack = (spare - std::min(spare, owed)) / 2 / unit;
     const int64_t wanted = std::max({std::min(2 * needed[kind], sure), reserved_[kind] * 3 / 2, least_bytes / unit});
     const int64_t count = std::min({wanted, sure + slack, int64_t{INT32_MAX}});
     executor_.reserve(std::string(symbols[kind]), count);

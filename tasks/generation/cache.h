@@ -1,6 +1,7 @@
 // Hands out the state's rows to requests, and grows the state as they are used.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <optional>
@@ -27,8 +28,8 @@ class Cache {
 
   /// Makes the next call that needs it look anew at how much memory there is.
   void forget_budget() { budget_.reset(); }
-  /// Throws OutOfMemory if the request would not fit even by itself.
-  void require_room_for(const Request& request);
+  /// Throws OutOfMemory if the request would not fit even by itself, with an arena of `arena_bytes`.
+  void require_room_for(const Request& request, size_t arena_bytes);
   /// Nothing if the request has to wait for room, beside an arena of `arena_bytes`.
   std::optional<Lease> admit(const Request& request, size_t arena_bytes);
   void release(const Lease& lease);
@@ -57,7 +58,10 @@ class Cache {
   };
 
   struct Budget {
-    size_t spare = 0, arena = 0;  // Bytes: what may still be taken, and what the arena has.
+    size_t available = 0, arena = 0;  // Bytes: what may still be taken, and what the arena has.
+
+    size_t spare(size_t arena_bytes) const;
+    size_t arena_growth(size_t arena_bytes) const { return arena_bytes - std::min(arena_bytes, arena); }
   };
 
   Counts promised() const { return {(1 + promised_pages_) * page_size, sources_.end(), cells_.end(), sums_.end()}; }

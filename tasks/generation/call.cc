@@ -46,8 +46,7 @@ void Call::read(std::span<const Prompt> prompts, const PromptReader& reader, Thr
 
 Transcript Call::new_transcript(const Request& request) const {
   if (!tokenizer_) return {std::nullopt, {}};
-  const Opening& opening = request.opening();
-  const auto continued = opening.source.empty() ? std::span(opening.prompt) : std::span<const int32_t>();
+  const auto continued = request.has_source() ? std::span<const int32_t>() : std::span(request.opening().prompt);
   return {TextStream(*tokenizer_, continued, options_.skip_special_tokens), settings_->stop_strings};
 }
 
@@ -93,7 +92,7 @@ std::vector<Generation> Call::run(Scheduler& scheduler) && {
     Request& request = *event.request;
     if (!event.token) return finish(request);
     transcribe(request, {&*event.token, 1}, false);
-    if (outputs_[request.number].transcript->stopped()) scheduler.withdraw(request);
+    if (outputs_[request.number].transcript->stopped()) request.withdrawn = true;
   });
 
   for (size_t i = 0; i < outputs_.size(); ++i) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+
 #include "weft/runtime/split_mix.h"
 
 namespace weft::generation {

@@ -37,6 +37,11 @@ class Request {
   int beams() const { return settings_->search.beams; }
   /// The prompt's tokens before its last, which goes through the first step.
   int prefilled() const { return std::ssize(opening_.prompt) - 1; }
+  bool has_source() const { return !opening_.source.empty(); }
+  /// What the model reads before the first step: the source, or else those tokens.
+  std::span<const int32_t> first_pass() const {
+    return has_source() ? std::span(opening_.source) : std::span(opening_.prompt).first(prefilled());
+  }
 
   // The most that it takes from the cache.
   int64_t slots() const { return prefilled() + int64_t{beams()} * opening_.limit; }

@@ -45,7 +45,7 @@ void Scheduler::hand_over() {
 void Scheduler::run(std::span<const std::shared_ptr<Request>> requests, const std::stop_token& cancel,
                     const std::function<void(const Event&)>& listen) {
   const auto withdraw_all = [&] {
-    for (const auto& request : requests) withdraw(*request);
+    for (const auto& request : requests) batch_.withdraw(*request);
   };
   const std::stop_callback on_cancel(cancel, withdraw_all);
   Inbox inbox;

@@ -20,8 +20,6 @@ class Scheduler {
   void run(std::span<const std::shared_ptr<Request>> requests, const std::stop_token& cancel,
            const std::function<void(const Event&)>& listen);
 
-  void withdraw(Request& request) { batch_.withdraw(request); }
-
  private:
   void drive(std::unique_lock<std::mutex>& lock);
   void hand_over();

@@ -56,11 +56,20 @@ Scorer::Scorer(const Ensemble& model, std::shared_ptr<Executor> executor, int64_
       body_(compile_body(model, executor_)),
       head_(compile_head(model, executor_)) {}
 
+size_t Scorer::room() const { return executor_->available_bytes() + executor_->memory().arena; }
+
+/// The state never shrinks. So a batch that turns out too large must not have taken the room that its halves need.
+int64_t Scorer::batch_tokens() const {
+  constexpr int share = 16;
+  const std::lock_guard lock(executor_->context());
+  return std::min<int64_t>(most_tokens_, room() / share / executor_->bytes_per(rows_symbol));
+}
+
 /// Of `tokens`, given the hidden states in the rows from 1 on.
 std::vector<float> Scorer::log_probabilities(std::span<const int32_t> tokens) {
   const Context& context = executor_->context();
   const std::lock_guard lock(context);
-  const size_t bytes = std::min(most_logit_bytes, (executor_->available_bytes() + executor_->memory().arena) / 2);
+  const size_t bytes = std::min(most_logit_bytes, room() / 2);
   const size_t row_bytes = model_.target().vocabulary * sizeof(float) * (model_.size() > 1 ? 3 : 1);
   const size_t most_rows = std::max<size_t>(1, bytes / row_bytes);
 
@@ -132,7 +141,7 @@ void Scorer::score(std::span<const ScoredText> texts, const ScoreOptions& option
     }
   }
 
-  int64_t most_tokens = most_tokens_;
+  int64_t most_tokens = windows.size() > 1 ? batch_tokens() : 0;
   for (std::span<const Window> rest = windows; !rest.empty();) {
     check_interruption();
     size_t count = 1;
@@ -153,8 +162,10 @@ void Scorer::score(std::span<const ScoredText> texts, const ScoreOptions& option
   for (size_t i = 0; i < texts.size(); ++i) {
     Score& score = scores[i];
     score.logprob = std::accumulate(score.logprobs.begin(), score.logprobs.end(), 0.0);
-    if (!std::isfinite(score.logprob)) score.error = "the model's output is not finite";
-    if (!score.error.empty()) score = {.error = score.error};
+    if (!std::isfinite(score.logprob))
+      score = {.error = "the model's output is not finite", .model_failed = true};
+    else if (!score.error.empty())
+      score = {.error = score.error};
     score.tokens = std::ssize(score.logprobs);
     score.ids.assign(texts[i].ids.end() - score.tokens, texts[i].ids.end());
     if (score.tokens > 0) score.perplexity = std::exp(-score.logprob / score.tokens);

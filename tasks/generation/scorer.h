@@ -27,6 +27,8 @@ class Scorer {
     int64_t tokens() const { return std::ssize(text->source) + end - begin; }
   };
 
+  size_t room() const;
+  int64_t batch_tokens() const;
   void run(std::span<const Window> windows);
   std::vector<float> log_probabilities(std::span<const int32_t> tokens);
 

@@ -6,6 +6,7 @@
 #include "tests/support/errors.h"
 #include "tests/support/scratch.h"
 #include "weft/formats/json.h"
+#include "weft/graph/program.h"
 #include "weft/models/network.h"
 #include "weft/tasks/generation/generator.h"
 
@@ -336,6 +337,39 @@ TEST_P(Generate, RequestsWaitForAFullCacheAndOneThatCannotFitFails) {
   EXPECT_THAT(one(endless, prompts[0], {.max_new_tokens = INT32_MAX}).error, HasSubstr("need a cache of"));
 }
 
+TEST_P(Generate, CacheTakesBackTheMemoryOfAnEarlierLargeRun) {
+  const Prompt prompt{.ids = Ids{7, 8}};
+  const GenerateOptions options{.max_new_tokens = 60, .num_beams = 8, .eos_token_id = no_ends};
+  Generator roomy = load("gpt2");
+  const Generation expected = one(roomy, prompt, options);
+  const size_t limit = 2 * executor->memory().total();
+  Generator generator(parts({"gpt2"}, {.memory_limit = limit}));
+  ASSERT_EQ(one(generator, prompt, {.max_new_tokens = 1}).error, "");
+
+  Graph graph;
+  graph.output(
+      "y",
+      graph.input("x", f32,
+                  {static_cast<int64_t>(limit - executor->memory().total() + executor->memory().arena - 4096) / 4}));
+  Program(graph, executor).run({{"x", Tensor(f32, graph.outputs()[0].variable.shape().resolve({}))}});
+  ASSERT_GT(executor->memory().total(), limit - 8192);
+  expect_same(one(generator, prompt, options), expected);
+  EXPECT_LE(executor->memory().total(), limit);
+}
+
+TEST_P(Generate, ScoresUnderAnyLimitThatHoldsOneText) {
+  const std::vector<Prompt> prompts(40, {.ids = random_ids(64, 0)});
+  const double expected = load("gpt2").score({prompts.data(), 1}, {})[0].logprob;
+  const size_t least = executor->memory().total(), hidden = 4096 * executor->bytes_per("scored_rows");
+  // Some leave just room for the hidden states of a batch that is far too large.
+  for (size_t limit = least + hidden / 2; limit < least + hidden; limit += hidden / 16) {
+    for (const Score& score : Generator(parts({"gpt2"}, {.memory_limit = limit})).score(prompts, {})) {
+      ASSERT_EQ(score.error, "");
+      ASSERT_NEAR(score.logprob, expected, 1e-3);
+    }
+  }
+}
+
 TEST_P(Generate, MemoryFollowsTheTokensAndLevelsOff) {
   Generator generator(parts({"t5-odd-flan"}, {}));
   const Generation early = one(generator, {.ids = Ids{5}, .target_ids = Ids{9, 2}}, {.max_new_tokens = 5000});
@@ -367,8 +401,10 @@ TEST_P(Generate, OutputThatIsNotFiniteFailsItsRequestAlone) {
     EXPECT_THAT(results[0].error, HasSubstr("not finite"));
     expect_same(results[1], one(sound, prompts[1], options));
   }
-  EXPECT_THAT(generator.score(prompts, {})[0].error, HasSubstr("not finite"));
-  EXPECT_EQ(generator.score(prompts, {})[1].error, "");
+  const std::vector<Score> scores = generator.score(prompts, {});
+  EXPECT_THAT(scores[0].error, HasSubstr("not finite"));
+  EXPECT_TRUE(scores[0].model_failed);
+  EXPECT_EQ(scores[1].error, "");
 }
 
 TEST_P(Generate, RefusesWhatItCannotDo) {
