@@ -9,6 +9,7 @@
 #include <chrono>
 #include <exception>
 #include <optional>
+#include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -143,7 +144,12 @@ class ThreadPool::Team {
 ThreadPool::ThreadPool(int threads) {
   constexpr int limit = 1024;
   require(0 <= threads && threads <= limit, "the number of threads must be 0 to {}, not {}", limit, threads);
-  team_ = std::make_unique<Team>(threads ? threads : usable_cpus());
+  if (threads == 0) threads = usable_cpus();
+  try {
+    team_ = std::make_unique<Team>(threads);
+  } catch (const std::system_error& error) {
+    throw OutOfMemory(fmt::format("cannot start {} threads: {}", threads, error.what()));
+  }
 }
 
 ThreadPool::~ThreadPool() = default;

@@ -2,9 +2,11 @@
 #include "weft/tasks/replicas.h"
 
 #include <algorithm>
+#include <atomic>
 #include <future>
 #include <numeric>
 
+#include "weft/runtime/interrupt.h"
 #include "weft/runtime/require.h"
 
 namespace weft {
@@ -35,26 +37,44 @@ Replicas::Replicas(const std::string& name, const ModelOptions& options) {
 }
 
 void Replicas::run(size_t most, const std::function<void(const Model&, size_t, size_t)>& work) {
+  const auto end_call = [this](int* count) {
+    const std::lock_guard lock(mutex_);
+    --*count;
+  };
+  using Call = std::unique_ptr<int, decltype(end_call)>;
   std::vector<size_t> chosen(models_.size());
   std::iota(chosen.begin(), chosen.end(), 0);
+  std::vector<Call> calls;
+  calls.reserve(chosen.size());
   {
     const std::lock_guard lock(mutex_);
     std::ranges::stable_sort(chosen, {}, [&](size_t replica) { return calls_[replica]; });
     chosen.resize(std::clamp<size_t>(most, 1, chosen.size()));
-    for (const size_t replica : chosen) ++calls_[replica];
+    for (const size_t replica : chosen) calls.emplace_back(&++calls_[replica], end_call);
   }
   const auto take = [&](size_t part) {
-    const auto end_call = [this](int* calls) {
-      const std::lock_guard lock(mutex_);
-      --*calls;
-    };
-    const std::unique_ptr<int, decltype(end_call)> call(&calls_[chosen[part]], end_call);
+    const Call call = std::move(calls[part]);
     work(models_[chosen[part]], part, chosen.size());
   };
+
+  std::atomic<bool> abandoned = false;
+  const auto take_aside = [&](size_t part) {
+    const InterruptScope scope([&] { require(!abandoned, "the call was abandoned"); });
+    take(part);
+  };
   std::vector<std::future<void>> others;
-  for (size_t part = 1; part < chosen.size(); ++part) others.push_back(std::async(std::launch::async, take, part));
-  take(0);
-  for (std::future<void>& other : others) other.get();
+  try {
+    for (size_t part = 1; part < chosen.size(); ++part)
+      others.push_back(std::async(std::launch::async, take_aside, part));
+    take(0);
+    for (std::future<void>& other : others) {
+      while (other.wait_for(interrupt_period) == std::future_status::timeout) check_interruption();
+      other.get();
+    }
+  } catch (...) {
+    abandoned = true;  // The futures wait for their parts as they go.
+    throw;
+  }
 }
 
 }  // namespace weft

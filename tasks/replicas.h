@@ -20,7 +20,7 @@ class Replicas {
   const std::vector<Model>& models() const { return models_; }
 
   /// Calls `work(model, part, parts)` on up to `most` of the replicas that have the fewest calls in progress, all at
-  /// once. Part 0 runs on the caller's thread.
+  /// once. Part 0 runs on the caller's thread. A failure or an interruption there interrupts the other parts.
   void run(size_t most, const std::function<void(const Model&, size_t part, size_t parts)>& work);
 
   /// The results of `task(replica, some items)`, in the order of the items. These are dealt out in turn, so that

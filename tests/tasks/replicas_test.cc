@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "tests/tasks/tiny_models.h"
+#include "weft/runtime/interrupt.h"
 
 namespace weft::testing {
 namespace {
@@ -72,6 +73,18 @@ TEST_P(Replicated, EachTakesAPartAndACallGoesToTheIdleOne) {
   EXPECT_THAT(taken, ::testing::ElementsAre(first, second, first));
   EXPECT_EQ(replicas.on_one([&](const Model&) { return replicas.on_one(itself); }), second);
   EXPECT_EQ(replicas.on_one(itself), first);
+}
+
+TEST_P(Replicated, AnInterruptionEndsEveryPart) {
+  Replicas replicas(tiny("gpt2"), twice());
+  const InterruptScope scope([] { throw Error("pressed"); });
+  // The caller's own part meets the check, or else has ended before.
+  for (const size_t first_endless : {0, 1}) {
+    const auto work = [&](const Model&, size_t part, size_t) {
+      for (; part >= first_endless; std::this_thread::yield()) check_interruption();
+    };
+    EXPECT_THAT([&] { replicas.run(2, work); }, fails_with("pressed"));
+  }
 }
 
 WEFT_ON_EACH_DEVICE(Replicated);
