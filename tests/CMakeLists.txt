@@ -5,6 +5,7 @@ include(GoogleTest)
 if(WEFT_SANITIZE MATCHES fuzzer)
   add_subdirectory(fuzz)
 endif()
+add_subdirectory(soak)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX "/tests/(fuzz|soak)/")
@@ -13,6 +14,11 @@ target_include_directories(weft_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(weft_tests PRIVATE weft weft_options weft_dependencies GTest::gmock GTest::gtest_main
                                          PkgConfig::httplib)
 add_dependencies(weft_tests weft_command)
+if(WEFT_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  # The tests have their own operator new. Linking as C leaves out the sanitizer's, which would clash with it.
+  target_link_options(weft_tests PRIVATE --driver-mode=gcc)
+  target_link_libraries(weft_tests PRIVATE stdc++ m)
+endif()
 # Test bodies gain nothing from optimization, and compile twice as fast without it.
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
 # Tests name their data relative to the project's root.
