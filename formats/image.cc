@@ -62,11 +62,18 @@ Image turn_upright(Image stored, int orientation) {
 
 }  // namespace
 
-Image blank_image(int64_t width, int64_t height) {
+void require_image_size(int64_t width, int64_t height) {
+  require(width >= 0 && height >= 0, "an image cannot have {} x {} pixels", width, height);
   require(width <= max_image_side && height <= max_image_side && width * height <= max_image_pixels,
           "{} x {} pixels are too many: the limits are {} a side and {} in all", width, height, max_image_side,
           max_image_pixels);
+}
+
+Image blank_image(int64_t width, int64_t height) try {
+  require_image_size(width, height);
   return {static_cast<int>(width), static_cast<int>(height), std::vector<uint8_t>(3 * width * height)};
+} catch (const std::bad_alloc&) {
+  throw OutOfMemory(fmt::format("there is no memory for an image of {} x {} pixels", width, height));
 }
 
 Image decode_image(std::string_view bytes) {

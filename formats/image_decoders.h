@@ -16,6 +16,9 @@ struct StoredImage {
 
 inline constexpr std::string_view exif_prefix{"Exif\0\0", 6};
 
+/// Throws beyond the limits.
+void require_image_size(int64_t width, int64_t height);
+
 StoredImage decode_jpeg(std::string_view bytes);
 StoredImage decode_png(std::string_view bytes);
 

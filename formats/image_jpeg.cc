@@ -1,7 +1,9 @@
 // JPEG through libjpeg-turbo, with the settings and colour conversions of Pillow.
+#include <algorithm>
 #include <array>
 #include <csetjmp>
 #include <cstdio>
+#include <utility>
 
 // clang-format off: these need <cstdio>, and the second needs the first.
 #include <jerror.h>
@@ -47,9 +49,10 @@ class JpegDecoder {
     jpeg_create_decompress(&jpeg_);
     jpeg_.progress = &monitor_;
     jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
-    jpeg_save_markers(&jpeg_, notes_marker, 0xffff);
+    jpeg_set_marker_processor(&jpeg_, notes_marker, read_note);
     jpeg_read_header(&jpeg_, TRUE);
-    read_notes();
+    result_.exif = exif_;
+    result_.xmp = xmp_;
     result_.image = blank_image(jpeg_.image_width, jpeg_.image_height);
     read_pixels();
     return std::move(result_);
@@ -68,12 +71,23 @@ class JpegDecoder {
     fail("cannot decode the JPEG: {}", cause.data());
   }
 
-  void read_notes() {
-    for (auto* marker = jpeg_.marker_list; marker; marker = marker->next) {
-      const std::string_view note(reinterpret_cast<const char*>(marker->data), marker->data_length);
-      if (note.starts_with(exif_prefix) && result_.exif.empty()) result_.exif = note;
-      if (note.starts_with(xmp_prefix)) result_.xmp = note;
-    }
+  /// libjpeg would save each note at the end of a list that it walks, in quadratic time. Like Pillow, this reads only
+  /// those before the pixels.
+  static boolean read_note(j_decompress_ptr jpeg) {
+    jpeg_source_mgr& source = *jpeg->src;
+    const auto take = [&](size_t count) {
+      if (count > source.bytes_in_buffer) ERREXIT(jpeg, JWRN_JPEG_EOF);
+      source.bytes_in_buffer -= count;
+      return std::exchange(source.next_input_byte, source.next_input_byte + count);
+    };
+    const JOCTET* const length = take(2);  // It counts itself.
+    const size_t size = std::max(length[0] << 8 | length[1], 2) - 2;
+    const std::string_view note(reinterpret_cast<const char*>(take(size)), size);
+    JpegDecoder& decoder = *static_cast<JpegDecoder*>(jpeg->client_data);
+    if (jpeg->input_scan_number > 0) return TRUE;
+    if (note.starts_with(exif_prefix) && decoder.exif_.empty()) decoder.exif_ = note;
+    if (note.starts_with(xmp_prefix)) decoder.xmp_ = note;
+    return TRUE;
   }
 
   void read_pixels() {
@@ -95,6 +109,7 @@ class JpegDecoder {
   jpeg_progress_mgr monitor_{};
   std::jmp_buf on_failure_{};
   std::vector<uint8_t> cmyk_row_;
+  std::string_view exif_, xmp_;  // In the file's bytes.
   StoredImage result_;
 };
 

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "weft/formats/image_decoders.h"
 #include "weft/formats/json.h"
 
 namespace weft {
@@ -116,6 +117,7 @@ std::pair<int64_t, int64_t> ImageProcessor::resized_width_and_height(const Image
 void ImageProcessor::process(const Image& image, std::span<float> values) const {
   require(image.width > 0 && image.height > 0 && image.pixels.size() == size_t{3} * image.width * image.height,
           "an image of {} x {} pixels cannot have {} bytes", image.width, image.height, image.pixels.size());
+  require_image_size(image.width, image.height);
   const size_t plane = size_t{1} * height_ * width_;
   require(values.size() == 3 * plane, "an image's values have shape {}, but there is room for {}", shape(),
           values.size());

@@ -66,6 +66,13 @@ TEST(Image, AHugeImageIsRefusedBeforeItIsDecoded) {
   EXPECT_THAT([&] { decode_image(png); }, fails_with("65555 x 11 pixels are too many"));
 }
 
+TEST(Image, TheOrientationIsFoundAmongManyNotes) {
+  std::string notes;
+  for (int i = 0; i < 500'000; ++i) notes.append("\xff\xe1\0\2", 4);
+  EXPECT_EQ(decode_image(content("orientation6.jpg").insert(2, notes)).pixels,
+            read_image(fixture("orientation6.jpg")).pixels);
+}
+
 TEST(ImageProcessor, MatchesTransformers) {
   Metadata configs;
   const Tensors expected = read_safetensors(fixture("processed.safetensors"), &configs);
@@ -107,6 +114,7 @@ TEST(ImageProcessor, RefusesWhatItDoesNotImplement) {
   for (const auto& test : cases)
     EXPECT_THAT([&] { process(test.first, blank_image(60'000, 1)); }, fails_with(test.second));
   EXPECT_THAT([] { process("{}", {2, 2, {0}}); }, fails_with("cannot have 1 bytes"));
+  EXPECT_THAT([] { process("{}", {70'000, 1, std::vector<uint8_t>(210'000)}); }, fails_with("65535 a side"));
 }
 
 }  // namespace
