@@ -1,9 +1,6 @@
 // Labels for the nodes of a graph.
 #include "weft/tasks/nodes/classify_nodes.h"
 
-#include <algorithm>
-#include <cmath>
-
 #include "weft/ops/compile.h"
 #include "weft/runtime/require.h"
 #include "weft/tasks/loaded_model.h"
@@ -24,13 +21,7 @@ Tensor Model::classify_nodes(const Adjacency& graph, const Tensor& features, con
           features.shape[0], graph.nodes());
 
   const ScoreFunction function = options.function_to_apply ? *options.function_to_apply : model.score_function();
-  Tensor scores = model.layerwise().run(graph, features, function, options.batch_nodes);
-  if (scores.device.is_cuda()) return scores;
-  const std::span<const float> values = scores.span<float>();
-  const int64_t stray = std::ranges::find_if_not(values, [](float x) { return std::isfinite(x); }) - values.begin();
-  if (stray < scores.elements())
-    fail("the scores of node {} are not finite{}", stray / scores.width(), dtype() == f16 ? "; try the type f32" : "");
-  return scores;
+  return model.layerwise().run(graph, features, function, options.batch_nodes);
 }
 
 PlanSummary summarize_nodes(LoadedModel& model, int64_t nodes, int64_t degree) {

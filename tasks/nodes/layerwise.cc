@@ -2,6 +2,7 @@
 #include "weft/tasks/nodes/layerwise.h"
 
 #include <algorithm>
+#include <cmath>
 #include <mutex>
 #include <utility>
 
@@ -9,6 +10,7 @@
 #include "weft/ops/compile.h"
 #include "weft/ops/graph_attention/op.h"
 #include "weft/ops/ops.h"
+#include "weft/ops/sum_to/op.h"
 #include "weft/runtime/interrupt.h"
 #include "weft/runtime/require.h"
 
@@ -20,6 +22,8 @@ constexpr int64_t gpu_edge_bytes = 256 << 20, cpu_edge_bytes = 16 << 20;  // Of 
 
 /// The outputs of a stage, in order. The last is there if a residual reads it.
 enum Table { values, scores, layer_inputs };
+/// Those of the last stage. The sum of a node's logits shows the host whether they are finite, wherever they stay.
+enum Final { result, sums };
 
 /// Hands each attention to a function.
 struct Cutter : NodeInputs {
@@ -90,10 +94,17 @@ class LayerwisePass::Run {
       }
       wait();
     }
-    return written_.front();
+    require_finite(written_[sums].span<float>());
+    return written_[result];
   }
 
  private:
+  void require_finite(std::span<const float> of_nodes) const {
+    const auto stray = std::ranges::find_if_not(of_nodes, [](float x) { return std::isfinite(x); });
+    require(stray == of_nodes.end(), "the scores of node {} are not finite{}", stray - of_nodes.begin(),
+            pass_.dtype_ == f16 ? "; try the type f32" : "");
+  }
+
   void wait() const {
     const std::lock_guard lock(context_);
     context_.wait();
@@ -107,7 +118,7 @@ class LayerwisePass::Run {
     for (const auto& [name, output] : program.graph().outputs()) {
       const Shape shape{graph_.nodes(), output.width()};
       if (index == pass_.cuts_.size())
-        written_.emplace_back(output.dtype(), shape, features_.device);
+        written_.emplace_back(output.dtype(), shape, written_.size() == result ? features_.device : Device::cpu());
       else if (tables_fit_ || written_.size() == scores)
         written_.emplace_back(output.dtype(), shape, device_);
       else
@@ -180,7 +191,7 @@ class LayerwisePass::Run {
 };
 
 LayerwisePass::LayerwisePass(const Network& network, DType dtype, std::shared_ptr<Executor> executor)
-    : executor_(std::move(executor)) {
+    : executor_(std::move(executor)), dtype_(dtype) {
   Cutter cutter;
   cutter.cut = [&](const GraphAttentionCall& call) {
     const auto input_like = [&](std::string_view name, Variable rows) {
@@ -198,7 +209,9 @@ Program& LayerwisePass::stage(size_t index, ScoreFunction function) {
   if (const auto found = stages_.find(key); found != stages_.end()) return found->second;
   Graph graph(whole_);
   if (is_last) {
-    graph.output("result", to_scores(graph.counterpart(logits_), function));
+    const Variable logits = graph.counterpart(logits_);
+    graph.output("result", to_scores(logits, function));
+    graph.output("sums", sum_to(logits, {logits.shape()[0], 1}));
   } else {
     const auto& [call, resumed] = cuts_[index];
     graph.output("values", graph.counterpart(call.values));

@@ -16,7 +16,7 @@ class LayerwisePass {
  public:
   LayerwisePass(const Network& network, DType dtype, std::shared_ptr<Executor> executor);
 
-  /// f32 [nodes, labels], on the device of `features`.
+  /// f32 [nodes, labels], on the device of `features`. Throws if a logit is not finite.
   Tensor run(const Adjacency& graph, const Tensor& features, ScoreFunction function, int64_t batch_nodes);
 
  private:
@@ -30,6 +30,7 @@ class LayerwisePass {
   Program& stage(size_t index, ScoreFunction function);
 
   std::shared_ptr<Executor> executor_;
+  DType dtype_;
   Graph whole_;
   std::vector<Cut> cuts_;
   Variable logits_;

@@ -159,9 +159,17 @@ TEST_P(Graphs, WhatDoesNotFitIsRefused) {
   EXPECT_THAT([&] { model.classify({"a text"}); }, fails_with("reads a graph"));
   EXPECT_THAT([&] { Trainer(model).step(Batch{.labels = {1}}); }, fails_with("subgraph"));
   EXPECT_THAT([&] { Trainer(model).step(whole_graph(open(data("two-kinds")), features)); }, fails_with("2 layers"));
+}
+
+TEST_P(Graphs, ScoresThatAreNotFiniteAreAnErrorWhereverTheyStay) {
   const Tensor spoiled = Tensor::copy_of(features, f32);
   spoiled.span<float>().back() = NAN;
-  EXPECT_THAT([&] { model.classify_nodes(graph, spoiled); }, fails_with("not finite"));
+  for (const DType dtype : {f32, f16}) {
+    const Model model = open(data("pyg"), dtype);
+    for (const Tensor& table : {spoiled, spoiled.to(model.context().device())})
+      EXPECT_THAT([&] { model.classify_nodes(graph, table, {.batch_nodes = 17}); }, fails_with("not finite"));
+    EXPECT_EQ(model.classify_nodes(graph, features.to(model.context().device())).rows(), nodes);
+  }
 }
 
 TEST_P(Graphs, OptionsThatLeaveNoTraceInTheWeightsAreRefused) {
