@@ -53,7 +53,7 @@ Adjacency::Adjacency(std::vector<int32_t> offsets, Tensor sources)
 }
 
 Adjacency Adjacency::from_edges(int64_t nodes, std::span<const int32_t> sources, std::span<const int32_t> targets,
-                                bool undirected) {
+                                bool undirected, int threads) {
   require(sources.size() == targets.size(), "the edges have {} sources, but {} targets", sources.size(),
           targets.size());
   const int64_t count = std::ssize(sources) * (undirected ? 2 : 1);
@@ -63,7 +63,7 @@ Adjacency Adjacency::from_edges(int64_t nodes, std::span<const int32_t> sources,
   require_nodes(targets, nodes);
 
   // Each thread goes through all edges for a range of targets, so a list keeps the order of its edges.
-  ThreadPool pool(std::min<int64_t>(usable_cpus(), 1 + count / edges_per_thread));
+  ThreadPool pool(std::min<int64_t>(threads ? threads : usable_cpus(), 1 + count / edges_per_thread));
   const auto for_each_edge = [&](const auto& visit) {
     pool.for_ranges(nodes, ceil_div(nodes + 1, pool.size()), [&](int64_t begin, int64_t end) {
       for (size_t edge = 0; edge < sources.size(); ++edge) {

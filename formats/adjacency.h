@@ -16,9 +16,9 @@ class Adjacency {
   Adjacency(std::vector<int32_t> offsets, Tensor sources);
 
   /// Edge e goes from `sources[e]` to `targets[e]`. One that is listed twice counts twice, but `undirected` adds each
-  /// edge's reverse and then drops the repeats.
+  /// edge's reverse and then drops the repeats. With 0 `threads`, there is up to one for each CPU.
   static Adjacency from_edges(int64_t nodes, std::span<const int32_t> sources, std::span<const int32_t> targets,
-                              bool undirected = false);
+                              bool undirected = false, int threads = 0);
 
   /// The same graph with its sources on `device`.
   Adjacency to(Device device) const;

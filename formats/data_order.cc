@@ -36,9 +36,10 @@ int64_t DataOrder::batch_end(int64_t begin) const {
 }
 
 StepExamples DataOrder::step_at(DataPosition position) {
-  require(position.epoch >= 0 && position.taken >= 0 && position.taken < std::ssize(order_),
-          "example {} of epoch {} is not in the data", position.taken, position.epoch);
   arrange(position.epoch);
+  require(position.epoch >= 0 && position.taken >= 0 && position.taken < std::ssize(order_) &&
+              batch_end(position.taken) > position.taken,
+          "no batch starts at example {} of epoch {}", position.taken, position.epoch);
   StepExamples step{.epoch = position.epoch};
   int64_t begin = position.taken, end = batch_end(begin);
   for (; end > begin && std::ssize(step.batches) < options_.batches_per_step;

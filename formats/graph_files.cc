@@ -21,6 +21,7 @@ const Names id_names = {"node", "node_id", "node id", "id", "index", "", "unname
 const Names label_names = {"label", "labels", "node_label", "class", "target"};  // Not `y`, which may be a coordinate.
 
 constexpr int64_t max_dense_elements = int64_t{1} << 33;  // Of a sparse matrix, whose file says nothing of the cost.
+constexpr int64_t elements_worth_threads = 1 << 20;
 
 /// The rows and columns of a matrix's entries, which for a graph are the sources and targets of its edges.
 struct Entries {
@@ -108,25 +109,24 @@ Tensor densify(const SparseMatrix& matrix) {
   const std::span<const int32_t> rows = entries.rows.span<int32_t>(), columns = entries.columns.span<int32_t>();
   const std::vector<float> values = matrix.values().values<float>();
   require(rows.size() == values.size() && columns.size() == values.size(), "the sparse matrix's arrays differ in size");
+  for (size_t i = 0; i < values.size(); ++i)
+    require(rows[i] >= 0 && rows[i] < matrix.shape[0] && columns[i] >= 0 && columns[i] < matrix.shape[1],
+            "the sparse matrix has an entry outside its shape");
   Tensor dense(f32, matrix.shape);
   const std::span<float> elements = dense.span<float>();
   std::ranges::fill(elements, 0);
-  for (size_t i = 0; i < values.size(); ++i) {
-    require(rows[i] >= 0 && rows[i] < matrix.shape[0] && columns[i] >= 0 && columns[i] < matrix.shape[1],
-            "the sparse matrix has an entry outside its shape");
-    elements[rows[i] * matrix.shape[1] + columns[i]] += values[i];
-  }
+  for (size_t i = 0; i < values.size(); ++i) elements[rows[i] * matrix.shape[1] + columns[i]] += values[i];
   return dense;
 }
 
-Tensor features_in(const ArrayFile& file) {
+Tensor features_in(const ArrayFile& file, int threads) {
   const Names names = {"x", "features", "feature", "feat", "node_feat", "attr_matrix"};
   if (const auto sparse = SparseMatrix::find(file, {"", "attr_"}); sparse && !first_in(file, names))
     return densify(*sparse);
   const Tensor stored = array_among(file, names);
   require(stored.shape.rank() == 2, "the features have shape {}, not [nodes, width]", stored.shape);
   Tensor features(f32, stored.shape);
-  ThreadPool pool;
+  ThreadPool pool(stored.elements() < elements_worth_threads ? 1 : threads);
   if (stored.elements() > 0) convert(stored, features, &pool);
   return features;
 }
@@ -218,17 +218,29 @@ Entries edges_in_table(const fs::path& path, int64_t nodes) {
   return {Tensor::from(sources), Tensor::from(targets)};
 }
 
+/// Calls `read()`. A small file may stand for huge arrays, so it is named if memory runs out.
+template <class Read>
+auto in_memory(const fs::path& path, const Read& read) try {
+  return read();
+} catch (const OutOfMemory& error) {
+  throw OutOfMemory(fmt::format("{}: {}", path, error.what()));
+} catch (const std::bad_alloc&) {
+  throw OutOfMemory(fmt::format("{}: does not fit the host's memory", path));
+}
+
 /// Calls `read(file)`, and puts the path in front of its errors.
 template <class Read>
-auto from_arrays(const fs::path& path, const Read& read) {
-  const ArrayFile file(path);
-  return within(path.native(), [&] { return read(file); });
+auto from_arrays(const fs::path& path, int threads, const Read& read) {
+  const ArrayFile file(path, threads);
+  return in_memory(path, [&] { return within(path.native(), [&] { return read(file); }); });
 }
 
 }  // namespace
 
-Tensor read_node_features(const fs::path& path) {
-  Tensor features = is_array_file(path) ? from_arrays(path, features_in) : features_in_table(path);
+Tensor read_node_features(const fs::path& path, int threads) {
+  Tensor features = is_array_file(path)
+                        ? from_arrays(path, threads, [&](const ArrayFile& file) { return features_in(file, threads); })
+                        : in_memory(path, [&] { return features_in_table(path); });
   require(features.elements() > 0, "{}: holds no features", path);
   const std::span<const float> values = features.span<float>();
   const int64_t stray = std::ranges::find_if_not(values, [](float x) { return std::isfinite(x); }) - values.begin();
@@ -237,17 +249,18 @@ Tensor read_node_features(const fs::path& path) {
   return features;
 }
 
-Adjacency read_graph(const fs::path& path, int64_t nodes, bool undirected) {
+Adjacency read_graph(const fs::path& path, int64_t nodes, bool undirected, int threads) {
   const Entries edges = is_array_file(path)
-                            ? from_arrays(path, [&](const ArrayFile& file) { return edges_in(file, nodes); })
-                            : edges_in_table(path, nodes);
-  return within(path.native(), [&] {
-    return Adjacency::from_edges(nodes, edges.rows.span<int32_t>(), edges.columns.span<int32_t>(), undirected);
-  });
+                            ? from_arrays(path, threads, [&](const ArrayFile& file) { return edges_in(file, nodes); })
+                            : in_memory(path, [&] { return edges_in_table(path, nodes); });
+  const auto sort = [&] {
+    return Adjacency::from_edges(nodes, edges.rows.span<int32_t>(), edges.columns.span<int32_t>(), undirected, threads);
+  };
+  return in_memory(path, [&] { return within(path.native(), sort); });
 }
 
-std::vector<int32_t> read_node_labels(const fs::path& path, int64_t nodes) {
-  return from_arrays(path, [&](const ArrayFile& file) {
+std::vector<int32_t> read_node_labels(const fs::path& path, int64_t nodes, int threads) {
+  return from_arrays(path, threads, [&](const ArrayFile& file) {
     const Tensor stored = array_among(file, {"y", "labels", "label", "node_label"}).to(DType::f64);
     std::ranges::replace_if(
         stored.span<double>(), [](double label) { return std::isnan(label); }, -1);
@@ -257,8 +270,8 @@ std::vector<int32_t> read_node_labels(const fs::path& path, int64_t nodes) {
   });
 }
 
-std::vector<int32_t> read_node_split(const fs::path& path, int64_t nodes, const Names& names) {
-  return from_arrays(path, [&](const ArrayFile& file) {
+std::vector<int32_t> read_node_split(const fs::path& path, int64_t nodes, const Names& names, int threads) {
+  return from_arrays(path, threads, [&](const ArrayFile& file) {
     const Tensor stored = array_among(file, names);
     std::vector<int32_t> values = whole_numbers(stored).values<int32_t>();
     const bool is_binary = std::ranges::all_of(values, [](int32_t value) { return value == 0 || value == 1; });

@@ -51,7 +51,11 @@ DType type_of(const NpyHeader& header) {
 
 Tensor without_sign(const Tensor& stored) {
   Tensor wide = Tensor::copy_of(stored, i64);
-  for (int64_t& value : wide.span<int64_t>()) value &= (int64_t{1} << 8 * size_of(stored.dtype)) - 1;
+  const uint64_t bits = UINT64_MAX >> (64 - 8 * size_of(stored.dtype));
+  for (int64_t& value : wide.span<int64_t>()) {
+    value = static_cast<int64_t>(value & bits);
+    require(value >= 0, "the array holds {}, and Weft reads numbers below 2^63", static_cast<uint64_t>(value));
+  }
   return wide;
 }
 
@@ -89,7 +93,7 @@ bool is_array_file(const fs::path& path) {
 
 bool may_hold_several_arrays(const fs::path& path) { return ascii_lower(path.extension().native()) == ".npz"; }
 
-ArrayFile::ArrayFile(const fs::path& path) {
+ArrayFile::ArrayFile(const fs::path& path, int threads) : threads_(threads) {
   const auto [file, chosen] = split_name(path);
   file_ = std::make_shared<MappedFile>(file);
   within(file.native(), [&, &chosen = chosen] {
@@ -116,7 +120,7 @@ Tensor ArrayFile::content(const std::string& name) const {
   const ZipEntry& entry = entries_.at(name);
   const auto bytes_at = [&](std::string_view bytes, std::shared_ptr<const void> owner) {
     require(file_->bytes().starts_with(npy_magic) ||
-                checksum_in_parallel(std::as_bytes(std::span(bytes))) == entry.checksum,
+                checksum_in_parallel(std::as_bytes(std::span(bytes)), threads_) == entry.checksum,
             "the archive is damaged: an array does not match its checksum");
     return Tensor({const_cast<char*>(bytes.data()), DType::u8, {std::ssize(bytes)}}, std::move(owner));
   };
@@ -136,7 +140,7 @@ Tensor ArrayFile::at(const std::string& name) const {
       std::ranges::reverse(view.strides);
     }
     const Tensor stored(view, bytes);
-    return header.kind == 'u' && (header.size == 2 || header.size == 4) ? without_sign(stored) : stored;
+    return header.kind == 'u' && header.size > 1 ? without_sign(stored) : stored;
   });
 }
 

@@ -35,8 +35,9 @@ bool may_hold_several_arrays(const std::filesystem::path& path);
 /// Reads each array only when it is asked for. Its errors do not name the file.
 class ArrayFile {
  public:
-  /// With `data.npz:name`, it holds that array alone. The array of a .npy has the name "".
-  explicit ArrayFile(const std::filesystem::path& path);
+  /// With `data.npz:name`, it holds that array alone. The array of a .npy has the name "". Up to `threads` verify
+  /// a checksum, or with 0 one for each CPU.
+  explicit ArrayFile(const std::filesystem::path& path, int threads = 0);
 
   std::vector<std::string> names() const;
   bool contains(const std::string& name) const { return entries_.contains(name); }
@@ -52,6 +53,7 @@ class ArrayFile {
 
   std::shared_ptr<const MappedFile> file_;
   std::map<std::string, ZipEntry> entries_;
+  int threads_;
 };
 
 }  // namespace weft

@@ -2,9 +2,7 @@
 #include "weft/formats/number_table.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
-#include <limits>
 
 #include "weft/formats/ascii.h"
 #include "weft/formats/json.h"
@@ -26,36 +24,12 @@ bool is_comment(std::string_view line) {
 
 bool is_empty_row(std::string_view line) { return trim(line, " \t,;|\"").empty(); }
 
-std::optional<double> number_in(std::string_view cell) {
-  if (cell.find(',') != cell.npos) {
-    std::string with_point(cell);
-    std::ranges::replace(with_point, ',', '.');
-    return number_in(with_point);
-  }
-  if (cell.starts_with('+')) cell.remove_prefix(1);
-  double value = 0;
-  const auto [end, error] = std::from_chars(cell.begin(), cell.end(), value);
-  return error == std::errc() && end == cell.end() ? std::optional(value) : std::nullopt;
-}
-
-bool is_number(std::string_view cell) { return number_in(cell).has_value(); }
+bool is_number(std::string_view cell) { return local_number_in(cell).has_value(); }
 
 char delimiter_of(std::string_view line) {
   for (const char delimiter : {'\t', ';', ',', '|'})
     if (line.find(delimiter) != line.npos) return delimiter;
   return ' ';
-}
-
-/// Without padding, and without the empty cells at the end. None if a quote is out of place.
-Cells cells_of(std::string_view line, char delimiter) {
-  RowSplitter row(delimiter);
-  if (row.add_line(line) != RowSplitter::State::complete) return {};
-  Cells cells = std::move(row.cells());
-  for (std::string& cell : cells)
-    if (const std::string_view bare = trim(cell); bare.size() < cell.size()) cell = std::string(bare);
-  if (delimiter == ' ') std::erase(cells, "");
-  while (!cells.empty() && cells.back().empty()) cells.pop_back();
-  return cells;
 }
 
 /// pandas names columns 0, 1, 2 and so on. A bare `0,1` is more likely an edge.
@@ -73,13 +47,27 @@ bool is_row(const Cells& cells, char delimiter) {
 
 }  // namespace
 
+Cells NumberTable::cells_of(std::string_view text, int64_t line) const {
+  RowSplitter row(delimiter_);
+  const RowSplitter::State state = row.add_line(text);
+  if (state == RowSplitter::State::too_wide)
+    fail("{}:{}: the table has more than {} columns", lines_.name(), line, max_columns);
+  if (state != RowSplitter::State::complete) return {};
+  Cells cells = std::move(row.cells());
+  for (std::string& cell : cells)
+    if (const std::string_view bare = trim(cell); bare.size() < cell.size()) cell = std::string(bare);
+  if (delimiter_ == ' ') std::erase(cells, "");
+  while (!cells.empty() && cells.back().empty()) cells.pop_back();
+  return cells;
+}
+
 NumberTable::NumberTable(const std::filesystem::path& path) : lines_(path, true) {
   std::vector<Line> above;
   bool has_counted = false;
   while (std::optional<Line> line = lines_.next(true)) {
     if (is_empty_row(line->text)) continue;
     delimiter_ = delimiter_of(line->text);
-    const Cells cells = cells_of(line->text, delimiter_);
+    const Cells cells = cells_of(line->text, line->number);
     if (!is_comment(line->text) && is_row(cells, delimiter_) &&
         (!counts_columns(cells) || std::exchange(has_counted, true))) {
       width_ = cells.size();
@@ -95,7 +83,7 @@ NumberTable::NumberTable(const std::filesystem::path& path) : lines_(path, true)
 
 void NumberTable::find_header(const std::vector<Line>& above) {
   for (const Line& line : above) {
-    const Cells cells = cells_of(is_comment(line.text) ? trim(line.text, " #") : line.text, delimiter_);
+    const Cells cells = cells_of(is_comment(line.text) ? trim(line.text, " #") : line.text, line.number);
     const bool has_numbers = std::ranges::any_of(cells, is_number) && !counts_columns(cells);
     // Passing over a row with a fault in it would lose an edge, or give each node the features of the next.
     require(!has_numbers || is_comment(line.text) || (delimiter_ == ' ' && !is_number(cells[0])),
@@ -113,31 +101,38 @@ bool NumberTable::next() {
   while (const std::optional<Line> line = lines_.next(true)) {
     if (is_empty_row(line->text) || is_comment(line->text)) continue;
     line_ = line->number;
-    cells_ = cells_of(line->text, delimiter_);
+    cells_ = cells_of(line->text, line_);
     if (cells_.empty()) fail("{}: a quote is out of place", place());
     if (cells_.size() > width_)
       fail("{}: the row has {} cells, but the table has {} columns", place(), cells_.size(), width_);
-    cells_.resize(width_);
     return true;
   }
+  marks_.require_evident(lines_.name(), delimiter_ == ';');
   return false;
 }
 
-double NumberTable::number(size_t column) const {
-  const std::string& cell = cells_.at(column);
-  const std::optional<double> value = number_in(cell);
+std::string_view NumberTable::cell(size_t column) const {
+  return column < cells_.size() ? std::string_view(cells_[column]) : "";
+}
+
+double NumberTable::finite_number(size_t column) const {
+  const std::optional<double> value = local_number_in(cell(column));
   if (!value || !std::isfinite(*value))
     fail("{}: column {} should hold a finite number, but {}", place(), column + 1,
-         cell.empty() ? "is empty" : "has " + excerpt(cell));
+         cell(column).empty() ? "is empty" : "has " + excerpt(cell(column)));
   return *value;
 }
 
+double NumberTable::number(size_t column) {
+  marks_.notice(cell(column), line_);
+  return finite_number(column);
+}
+
 int32_t NumberTable::index(size_t column) const {
-  const double value = number(column);
-  const std::string& cell = cells_[column];
-  const bool may_be_thousands = cell.size() > 4 && (cell.ends_with(".000") || cell.ends_with(",000"));
-  if (value < 0 || value >= std::numeric_limits<int32_t>::max() || value != std::floor(value) || may_be_thousands)
-    fail("{}: column {} should hold a plain whole number from 0 up, but has {}", place(), column + 1, excerpt(cell));
+  const double value = finite_number(column);
+  if (value < 0 || value >= INT32_MAX || value != std::floor(value) || may_group_thousands(cell(column)))
+    fail("{}: column {} should hold a plain whole number from 0 up, but has {}", place(), column + 1,
+         excerpt(cell(column)));
   return static_cast<int32_t>(value);
 }
 

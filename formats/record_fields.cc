@@ -6,10 +6,15 @@
 #include <sstream>
 
 #include "weft/formats/ascii.h"
+#include "weft/formats/decimal.h"
 #include "weft/formats/json.h"
 
 namespace weft {
 namespace {
+
+using Texts = std::vector<std::string>;
+
+constexpr size_t max_items = 1'000'000;
 
 /// A column or key, however it is written: " Text Pair" is text_pair.
 std::string plain_name(std::string_view written) {
@@ -31,29 +36,54 @@ std::string label_text(const Json& value) {
   return text;
 }
 
-/// It may be written as text, and as data frames write it: 17.0.
+/// It may be written as text.
 int32_t whole_number(const Json& value) {
-  const Json number = value.is_string() ? Json::parse(as<std::string>(value), nullptr, false) : value;
-  const double found = number.is_number() ? number.get<double>() : NAN;
-  require(found == std::floor(found) && std::abs(found) <= INT32_MAX, "expected a whole number, but found {}",
-          excerpt(value));
-  return static_cast<int32_t>(found);
+  const std::string text = value.is_string() ? as<std::string>(value) : value.dump();
+  const std::optional<int32_t> number = whole_number_in(trim(text));
+  if (!number || may_group_thousands(text)) fail("expected a plain whole number, but found {}", excerpt(value));
+  return *number;
 }
 
-/// A list is written as in JSON, or as one text with spaces between its items.
-Json as_list(const Json& value) {
-  if (value.is_array()) return value;
+void require_short_list(size_t items) { require(items <= max_items, "a list may have up to {} items", max_items); }
+
+/// `read` of each item of a JSON list.
+template <class Read>
+Texts texts_in(const Json& list, const Read& read) {
+  require_short_list(list.size());
+  Texts texts;
+  for (const Json& item : list) texts.push_back(read(item));
+  return texts;
+}
+
+Texts split_at_spaces(std::string_view text) {
+  std::istringstream stream{std::string(text)};
+  Texts items;
+  for (std::string item; stream >> item; require_short_list(items.size())) items.push_back(std::move(item));
+  return items;
+}
+
+/// A list is written as in JSON, or as one text with spaces between its items. NumPy puts brackets around such labels,
+/// but those around words are words.
+Texts as_list(const Json& value, bool are_labels) {
+  const auto read = are_labels ? label_text : as<std::string>;
+  if (value.is_array()) return texts_in(value, read);
   const auto written = as<std::string>(value);
-  if (trim(written).starts_with('[') && written.find_first_of(",\"'") != written.npos)
-    return within(R"(expected a list such as ["a", "b"])", [&] { return parse_json(written); });
-  std::istringstream items(written);
-  return std::vector<std::string>(std::istream_iterator<std::string>(items), {});
+  const std::string_view text = trim(written);
+  if (!text.starts_with('[') || !text.ends_with(']')) return split_at_spaces(text);
+  if (text.find_first_of(",\"'") == text.npos)
+    return split_at_spaces(are_labels ? text.substr(1, text.size() - 2) : text);
+  return texts_in(within(R"(expected a list such as ["a", "b"])", [&] { return parse_json(text); }), read);
 }
 
 std::vector<std::vector<float>> as_rows(const Json& value) {
-  return within("expected rows such as [[1, 2], [3, 4]]", [&] {
-    return as<std::vector<std::vector<float>>>(value.is_string() ? parse_json(as<std::string>(value)) : value);
+  using Rows = std::vector<std::vector<float>>;
+  Rows rows = within("expected rows such as [[1, 2], [3, 4]]", [&] {
+    return value.is_string() ? as<Rows>(parse_json(as<std::string>(value))) : as<Rows>(value);
   });
+  for (size_t row = 0; row < rows.size(); ++row)
+    require(std::ranges::all_of(rows[row], [](float x) { return std::isfinite(x); }),
+            "row {} has a number that is not finite in float32", row + 1);
+  return rows;
 }
 
 }  // namespace
@@ -130,15 +160,13 @@ void RecordFields::fill(Record& record, const Json& fields) const {
   const auto read = [&](std::string_view member, const auto& take) {
     if (const Json* value = find_field(fields, member)) within(member, [&] { take(*value); });
   };
-  using Texts = std::vector<std::string>;
   read("node", [&](const Json& value) { record.ids = {whole_number(value)}; });
   read("label", [&](const Json& value) { record.label = label_text(value); });
-  read("words", [&](const Json& value) { record.words = as<Texts>(as_list(value)); });
-  read("labels", [&](const Json& value) {
-    for (const Json& item : as_list(value)) record.labels.push_back(label_text(item));
+  read("words", [&](const Json& value) { record.words = as_list(value, false); });
+  read("labels", [&](const Json& value) { record.labels = as_list(value, true); });
+  read("negatives", [&](const Json& value) {
+    record.negatives = value.is_array() ? texts_in(value, as<std::string>) : Texts{as<std::string>(value)};
   });
-  read("negatives",
-       [&](const Json& value) { record.negatives = as<Texts>(value.is_array() ? value : Json::array({value})); });
 
   // Beside another input, a field of that name may well mean something else.
   if (!record.text && !record.image && !record.ids && !find_field(fields, "words")) {

@@ -15,17 +15,21 @@ using Sink = std::function<void(const Record&)>;
 void read_aligned(const DataSource& source, const Sink& sink) {
   RecordReader sources(source.path, RecordFormat::text), targets(source.target, RecordFormat::text);
   int64_t source_lines = 0, target_lines = 0;
+  bool has_surplus = false;  // Blank lines at the end of one file are none.
   while (true) {
     std::optional<Record> record = sources.next(), target = targets.next();
     if (!record && !target) break;
     source_lines += record.has_value();
     target_lines += target.has_value();
-    if (!record || !target) continue;
+    if (!record || !target) {
+      has_surplus |= !trim((record ? record : target).value().text.value_or("?")).empty();
+      continue;
+    }
     record->target = std::move(target->text);
     sink(target->error.empty() ? *record : *target);
   }
-  require(source_lines == target_lines, "{} has {} lines, but {} has {}; aligned files must have equally many",
-          source.path, source_lines, source.target, target_lines);
+  require(!has_surplus, "{} has {} lines, but {} has {}; aligned files must have equally many", source.path,
+          source_lines, source.target, target_lines);
 }
 
 /// Sorted, since a folder lists its entries in no fixed order. Hidden ones, and those of archivers, are left out.

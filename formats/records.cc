@@ -19,6 +19,8 @@ namespace fs = std::filesystem;
 using State = RowSplitter::State;
 
 constexpr int max_title_lines = 20;
+constexpr size_t max_readings = 16;  // Of the average line, and beyond a first `free_bytes`.
+constexpr size_t free_bytes = 1 << 20;
 
 bool is_blank(std::string_view text) { return trim(text).empty(); }
 bool is_table(std::optional<RecordFormat> format) { return format == RecordFormat::csv || format == RecordFormat::tsv; }
@@ -29,10 +31,7 @@ bool is_table(std::optional<RecordFormat> format) { return format == RecordForma
 class RecordReader::Parser {
  public:
   Parser(const fs::path& path, std::optional<RecordFormat> format, RecordSchema schema)
-      : lines_(path, is_table(format)),
-        fields_(std::move(schema),
-                path.native().starts_with("/dev/fd/") || path == "/dev/stdin" ? "" : path.parent_path()),
-        format_(format) {}
+      : lines_(path, is_table(format)), fields_(std::move(schema), folder_of_records(path)), format_(format) {}
 
   const std::string& name() const { return lines_.name(); }
   std::optional<Record> take() { return std::exchange(record_, std::nullopt); }
@@ -92,7 +91,9 @@ class RecordReader::Parser {
   void seek_header(const Line& line) {
     for (const char delimiter : std::string_view(format_ == RecordFormat::csv ? ",;\t|" : "\t,;|")) {
       RowSplitter header(delimiter);
-      if (header.add_line(line.text) != State::complete) continue;
+      const State state = header.add_line(line.text);
+      require(state != State::too_wide, "{}:{}: the table has more than {} columns", name(), line.number, max_columns);
+      if (state != State::complete) continue;
       std::vector<std::string>& cells = header.cells();
       // Unnamed columns at the end may be left out of rows.
       needed_cells_ = cells.rend() - std::find_if_not(cells.rbegin(), cells.rend(), is_blank);
@@ -117,12 +118,22 @@ class RecordReader::Parser {
       row_bytes_ = 0;
     }
     const State state = row_.add_line(line.text);
-    row_bytes_ += line.text.size() + sizeof line;
+    row_bytes_ += count_reading(line);
     row_lines_.push_back(std::move(line));
     if (state == State::complete) return finish_row();
+    if (state == State::too_wide) return abandon_row(fmt::format("the row has more than {} cells", max_columns));
     if (state == State::stray_quote)
       return abandon_row("text follows a closing quote; write a quote inside quotes twice");
     if (row_.cells().size() > columns_.size() || row_bytes_ > max_line_bytes) abandon_row("a quote is never closed");
+  }
+
+  /// Returns the memory of `line`. Rows that each swallow the next could make the time quadratic, and end the file.
+  size_t count_reading(const Line& line) {
+    const size_t bytes = line.text.size() + sizeof line;
+    if (line.number > newest_line_) newest_line_ = line.number, file_bytes_ += bytes;
+    require((read_bytes_ += bytes) <= free_bytes + max_readings * file_bytes_,
+            "{}:{}: so many quotes are out of place that the rows cannot be told apart", name(), line.number);
+    return bytes;
   }
 
   /// Gives up on the first line of a badly quoted row. The lines that its quote swallowed are read again.
@@ -130,8 +141,7 @@ class RecordReader::Parser {
     for (; row_lines_.size() > 1; row_lines_.pop_back()) lines_.put_back(std::move(row_lines_.back()));
     if (delimiter_ == '\t') {  // Many TSV files do not quote at all.
       row_ = RowSplitter(delimiter_, false);
-      row_.add_line(row_lines_[0].text);
-      return finish_row();
+      if (row_.add_line(row_lines_[0].text) == State::complete) return finish_row();
     }
     emit(row_lines_[0].number, [&](Record&) { fail("{}", cause); });
     row_lines_.clear();
@@ -167,6 +177,8 @@ class RecordReader::Parser {
   RowSplitter row_;
   std::vector<Line> row_lines_;  // Those of the unfinished row.
   size_t row_bytes_ = 0;
+  size_t file_bytes_ = 0, read_bytes_ = 0;  // Of all rows so far: once each, and as often as they were read.
+  int64_t newest_line_ = 0;
 };
 
 void require_utf8(std::string_view text) {
@@ -183,6 +195,11 @@ std::optional<RecordFormat> format_by_extension(const fs::path& path) {
   if (extension.empty()) return std::nullopt;
   if (extension == ".jsonl" || extension == ".ndjson" || extension == ".json") return RecordFormat::jsonl;
   return extension == ".csv" ? RecordFormat::csv : extension == ".tsv" ? RecordFormat::tsv : RecordFormat::text;
+}
+
+fs::path folder_of_records(const fs::path& path) {
+  const fs::path folder = path.parent_path();
+  return folder == "/dev" || folder == "/dev/fd" || folder == "/proc/self/fd" ? "" : folder;
 }
 
 RecordFormat parse_record_format(std::string_view name) {

@@ -47,6 +47,9 @@ RecordFormat parse_record_format(std::string_view name);
 /// Nothing if `path` has no extension.
 std::optional<RecordFormat> format_by_extension(const std::filesystem::path& path);
 
+/// What relative paths in the file at `path` start from: its folder, or for a pipe the current one.
+std::filesystem::path folder_of_records(const std::filesystem::path& path);
+
 class RecordReader {
  public:
   /// "-" is standard input. With no `format`, the extension decides (.jsonl, .ndjson, .json, .csv, .tsv); any other

@@ -4,18 +4,29 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <random>
+#include <cstdlib>
 
 #include "weft/formats/environment.h"
 #include "weft/runtime/require.h"
 
 namespace weft {
+namespace {
 
-Spool::Spool()
-    : Spool(std::filesystem::path(environment({"TMPDIR"}, "/tmp")) /
-            fmt::format("weft-{:08x}.spool", std::random_device()())) {}
+/// Only its owner can open it, in the moment that it has a name.
+std::filesystem::path new_private_file() {
+  const std::filesystem::path folder = environment({"TMPDIR"}, "/tmp");
+  std::string name = folder / "weft-spool-XXXXXX";
+  const int descriptor = mkostemp(name.data(), O_CLOEXEC);
+  if (descriptor < 0) fail("{}: cannot make a temporary file: {}", folder, std::generic_category().message(errno));
+  close(descriptor);
+  return name;
+}
 
-Spool::Spool(const std::filesystem::path& path) : file_(path, O_RDWR | O_CREAT | O_EXCL) { unlink(path.c_str()); }
+}  // namespace
+
+Spool::Spool() : Spool(new_private_file()) {}
+
+Spool::Spool(const std::filesystem::path& path) : file_(path, O_RDWR) { unlink(path.c_str()); }
 
 void Spool::append(std::string_view bytes) {
   constexpr size_t write_bytes = 1 << 20;

@@ -16,6 +16,7 @@ RowSplitter::State RowSplitter::add_line(std::string_view line) {
   if (quoted_) cells_.back() += '\n';
   while (true) {
     if (!quoted_) {
+      if (cells_.size() == max_columns) return State::too_wide;
       cells_.emplace_back();
       quoted_ = quoting_ && skip_spaces(line).starts_with('"');
       if (quoted_) line = skip_spaces(line).substr(1);

@@ -7,6 +7,8 @@
 
 namespace weft {
 
+inline constexpr size_t max_columns = 1'000'000;
+
 /// Splits a row, which takes several lines if a quoted cell does. Quotes are those of RFC 4180.
 class RowSplitter {
  public:
@@ -14,6 +16,7 @@ class RowSplitter {
     complete,
     open_quote,   ///< The row goes on in the next line.
     stray_quote,  ///< Text follows a closing quote.
+    too_wide,     ///< It has more than `max_columns` cells.
   };
 
   /// Without `quoting`, a quote is a character like any other.

@@ -4,11 +4,10 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
-#include <limits>
 
 #include "weft/formats/ascii.h"
+#include "weft/formats/byte_reader.h"
 #include "weft/formats/npy.h"
 #include "weft/formats/records.h"
 #include "weft/runtime/require.h"
@@ -27,6 +26,8 @@ uint64_t little_endian(std::string_view bytes) {
   return value;
 }
 
+bool is_id_width(int64_t bytes) { return bytes == 1 || bytes == 2 || bytes == 4 || bytes == 8; }
+
 /// Tokenizers join runs of white space, but no token crosses a single line feed between two other characters.
 bool is_clean_cut(std::string_view before, std::string_view next_line) {
   const auto is_visible = [](unsigned char c) { return c > ' '; };
@@ -41,6 +42,7 @@ bool is_token_file(const fs::path& path) {
 }
 
 TokenStream::TokenStream(const fs::path& path, int id_bytes) : id_bytes_(id_bytes) {
+  require(is_id_width(id_bytes), "an id has 1, 2, 4 or 8 bytes, not {}", id_bytes);
   const int64_t bytes = file_.emplace(path, O_RDONLY | O_NONBLOCK).size();
   std::string head(std::min(bytes, max_header_bytes), '\0');
   file_->read_at(0, std::as_writable_bytes(std::span(head)));
@@ -58,6 +60,9 @@ TokenStream::TokenStream(const fs::path& path, int id_bytes) : id_bytes_(id_byte
 void TokenStream::read_header(std::string_view head) {
   constexpr uint64_t gpt2_magic = 20240520, llama_magic = 20240801;  // llm.c's: magic, version, count, in 256 words.
   constexpr size_t shortest_header = 12;
+  // Any bytes would pass for bare ids.
+  refuse_lfs_pointer(head);
+  require(!head.starts_with("PK\3\4"), "is a zip archive, as torch.save writes one; save the ids with numpy.save");
   if (head.size() < shortest_header) return;
   if (const uint64_t magic = little_endian(head.substr(0, 4)); magic == gpt2_magic || magic == llama_magic) {
     start_ = 256 * sizeof(int32_t);
@@ -65,12 +70,12 @@ void TokenStream::read_header(std::string_view head) {
     id_bytes_ = magic == gpt2_magic ? 2 : 4;
   } else if (head.starts_with(npy_magic)) {
     const NpyHeader header(head);
-    require(header.shape.rank() == 1 && (header.kind == 'u' || header.kind == 'i') && header.size <= 8 &&
-                std::has_single_bit<uint64_t>(header.size),
+    require(header.shape.rank() == 1 && (header.kind == 'u' || header.kind == 'i') && is_id_width(header.size),
             "expected an array of integers with one dimension");
     start_ = header.start;
     size_ = header.shape[0];
     id_bytes_ = header.size;
+    is_signed_ = header.kind == 'i';
   }
 }
 
@@ -119,10 +124,14 @@ std::vector<int32_t> TokenStream::read(int64_t begin, int64_t count) const {
   if (file_) file_->read_at(start_ + begin * id_bytes_, into);
   if (spool_) spool_->read(begin * id_bytes_, into);
   std::vector<int32_t> ids(count);
-  // An id too large for its type stays too large for any vocabulary.
-  for (int64_t i = 0; i < count; ++i)
-    ids[i] = std::min<uint64_t>(little_endian({&bytes[i * id_bytes_], static_cast<size_t>(id_bytes_)}),
-                                std::numeric_limits<int32_t>::max());
+  const int spare_bits = 64 - 8 * id_bytes_;
+  for (int64_t i = 0; i < count; ++i) {
+    const uint64_t id = little_endian({&bytes[i * id_bytes_], static_cast<size_t>(id_bytes_)});
+    // One that no i32 holds stays outside any vocabulary.
+    ids[i] = is_signed_
+                 ? std::clamp<int64_t>(static_cast<int64_t>(id << spare_bits) >> spare_bits, INT32_MIN, INT32_MAX)
+                 : static_cast<int64_t>(std::min<uint64_t>(id, INT32_MAX));
+  }
   return ids;
 }
 

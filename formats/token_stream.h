@@ -36,6 +36,7 @@ class TokenStream {
   std::optional<Spool> spool_;  // In place of the file.
   int64_t start_ = 0, size_ = 0;
   int id_bytes_ = sizeof(int32_t);
+  bool is_signed_ = false;
 };
 
 }  // namespace weft

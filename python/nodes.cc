@@ -11,18 +11,19 @@ void bind_adjacency(nb::module_& module) {
   nb::class_<Adjacency>(module, "Adjacency", "The edges of a graph, checked once.")
       .def_static(
           "from_edges",
-          [](int64_t nodes, nb::handle sources, nb::handle targets, bool undirected) {
+          [](int64_t nodes, nb::handle sources, nb::handle targets, bool undirected, int threads) {
             const auto from = read<std::vector<int32_t>>("sources", sources);
             const auto to = read<std::vector<int32_t>>("targets", targets);
-            return released([&] { return Adjacency::from_edges(nodes, from, to, undirected); });
+            return released([&] { return Adjacency::from_edges(nodes, from, to, undirected, threads); });
           },
-          "nodes"_a, "sources"_a, "targets"_a, nb::kw_only(), "undirected"_a = false)
+          "nodes"_a, "sources"_a, "targets"_a, nb::kw_only(), "undirected"_a = false, "threads"_a = 0)
       .def(
           "to", [](const Adjacency& self, std::string_view device) { return self.to(Device::parse(device)); },
           "device"_a, releases())
       .def_prop_ro("nodes", &Adjacency::nodes)
       .def_prop_ro("edges", &Adjacency::edges);
-  module.def("read_graph", read_graph, "path"_a, "nodes"_a, nb::kw_only(), "undirected"_a = false, releases());
+  module.def("read_graph", read_graph, "path"_a, "nodes"_a, nb::kw_only(), "undirected"_a = false, "threads"_a = 0,
+             releases());
 }
 
 void bind_sampler(nb::module_& module) {

@@ -42,6 +42,7 @@ class Embed : public EncoderCommand {
                        "  weft embed google/vit-base-patch16-224 cat.jpg --normalize") {
     add_model();
     add_inputs("Texts, or image files");
+    add_images_within();
     add_text_pair();
     add("--pooling", "mean|cls|max|last", "By default the model's own; or else mean for text, and cls for images",
         [&](std::string_view text) { options_.pooling = parse_pooling(text); });
@@ -81,6 +82,7 @@ class Classify : public EncoderCommand {
                        "  weft classify my-gat --graph edges.csv --features features.npy") {
     add_model();
     add_inputs("Texts, or image files");
+    add_images_within();
     add_text_pair();
     add("--top-k", options_.top_k, "Labels to print, or 0 for all; by default 1, but in JSON all of a text or image");
     add_score_function(options_.function_to_apply);
@@ -105,8 +107,9 @@ class Classify : public EncoderCommand {
     require_usage(!has_inputs(), "give a --graph or other inputs, not both");
     require_usage(!features_.empty() || may_hold_several_arrays(graph_), "--graph needs --features");
     open();
-    const Tensor features = read_node_features(features_.empty() ? graph_ : features_);
-    print_nodes(model().classify_nodes(read_graph(graph_, features.shape[0], undirected_), features,
+    const int threads = model_options_.threads;
+    const Tensor features = read_node_features(features_.empty() ? graph_ : features_, threads);
+    print_nodes(model().classify_nodes(read_graph(graph_, features.shape[0], undirected_, threads), features,
                                        {ScoreFunction::none, batch_nodes_}));
     return 0;
   }

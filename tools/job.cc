@@ -1,18 +1,15 @@
 // Job files, which hold the options of a subcommand in YAML, and `weft run`.
-#include <yaml-cpp/yaml.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
 
-#include "weft/formats/mapped_file.h"
+#include "weft/formats/environment.h"
 #include "weft/runtime/spelling.h"
 #include "weft/tools/command.h"
+#include "weft/tools/job_yaml.h"
 
 namespace weft::tools {
 namespace {
-
-constexpr size_t max_job_bytes = 1 << 20;
 
 std::string replaced(std::string text, char from, char to) {
   std::ranges::replace(text, from, to);
@@ -25,11 +22,18 @@ const std::string& scalar(const YAML::Node& node) {
   return node.Scalar();
 }
 
+// No shell expands a job's `~/`, which would become a folder of that name.
+std::string with_home(const Option& option, const std::string& text) {
+  const std::string& kind = option.value_name;
+  const bool is_path = kind == "FILE" || kind == "FOLDER" || kind.ends_with("MODEL");
+  return is_path && text.starts_with("~/") ? environment({"HOME"}, "~") + text.substr(1) : text;
+}
+
 // A list of numbers is written with commas, as on the command line.
 std::string single_value(const Option& option, const YAML::Node& node) {
   if (bool flag = false; option.kind == Option::Kind::flag && YAML::convert<bool>::decode(node, flag))
     return fmt::to_string(flag);
-  if (!node.IsSequence() || !option.value_name.ends_with(",...")) return scalar(node);
+  if (!node.IsSequence() || !option.value_name.ends_with(",...")) return with_home(option, scalar(node));
   std::vector<std::string> ids;
   for (const YAML::Node& id : node) ids.push_back(scalar(id));
   return fmt::to_string(fmt::join(ids, ","));
@@ -52,18 +56,7 @@ void set(const Option& option, const YAML::Node& node) {
 
 class Job {
  public:
-  explicit Job(const std::filesystem::path& path) : path_(path) {
-    const MappedFile file(path);
-    require_usage(file.bytes().size() <= max_job_bytes, "{}: a job may hold 1 MiB; put its texts in an input file",
-                  path);
-    try {
-      const std::vector<YAML::Node> documents = YAML::LoadAll(std::string(file.bytes()));
-      require_usage(documents.size() == 1 && documents[0].IsMap(), "{}: a job is one map of keys to values", path);
-      root_ = documents[0];
-    } catch (const YAML::Exception& error) {
-      throw UsageError(fmt::format("{}:{}: not valid YAML: {}", path, error.mark.line + 1, error.msg));
-    }
-  }
+  explicit Job(const std::filesystem::path& path) : path_(path), root_(load_job(path)) {}
 
   std::unique_ptr<Command> command() const {
     std::unique_ptr<Command> command = choose_command();

@@ -4,6 +4,7 @@
 #include <unistd.h>
 #include <future>
 
+#include "weft/formats/confinement.h"
 #include "weft/tools/console.h"
 
 namespace weft::tools {
@@ -16,7 +17,7 @@ constexpr size_t bytes_per_write = 64 << 10;
 size_t bytes_of(const Record& record) {
   size_t bytes = record.ids ? record.ids->size() * sizeof(int32_t) : 0;
   for (const auto* text : {&record.text, &record.text_pair, &record.target}) bytes += *text ? (*text)->size() : 0;
-  for (const std::vector<float>& row : record.features) bytes += row.size() * sizeof(float);
+  for (const std::vector<float>& row : record.features) bytes += sizeof row + row.size() * sizeof(float);
   return bytes;
 }
 
@@ -40,6 +41,10 @@ void RecordCommand::add_inputs(std::string help) {
   add("--input-format", "text|jsonl|csv|tsv", "By default, what the file's extension says",
       [&](std::string_view text) { input_format_ = parse_record_format(text); });
   add("--json", json_, "Prints one JSON object for each input");
+}
+
+void RecordCommand::add_images_within() {
+  add_file("--images-within", images_within_, "Refuses an image that lies outside this folder").value_name = "FOLDER";
 }
 
 void RecordCommand::add_text_pair() {
@@ -83,11 +88,21 @@ int RecordCommand::run() {
   return tally_.failed ? 1 : 0;
 }
 
+std::optional<std::filesystem::path> RecordCommand::image_of(const Record& record) const {
+  if (record.image || !record.text || record.text->empty()) return record.image;
+  return (input_.empty() ? folder : folder_of_records(input_)) / *record.text;
+}
+
 std::vector<Answer> RecordCommand::process(std::span<Record> records, const Place& place) {
   std::vector<Record> sound;
   for (Record& record : records) {
-    if (record.error.empty() && record.text_pair && !takes_pairs_)
-      record.error = fmt::format("{}: {} takes no text_pair", place(record.line), name);
+    try {
+      require(!record.text_pair || takes_pairs_, "{} takes no text_pair", name);
+      if (const auto image = images_within_.empty() ? std::nullopt : image_of(record))
+        require_image_within(*image, images_within_);
+    } catch (const Error& error) {
+      record.error = fmt::format("{}: {}", place(record.line), error.what());
+    }
     if (!record.text_pair) record.text_pair = text_pair_;
     if (!record.target) record.target = target_;
     if (record.error.empty()) sound.push_back(std::exchange(record, {.line = record.line}));
@@ -126,17 +141,14 @@ void RecordCommand::print_answers(std::span<Record> records, std::vector<Answer>
 }
 
 Inputs RecordCommand::to_inputs(std::span<Record> records, const Facts& facts) const {
-  const std::filesystem::path base = input_.empty() ? folder : input_.parent_path();
   Inputs inputs;
   for (Record& record : records) {
+    const auto image = facts.image ? image_of(record) : record.image;
     Input& input = inputs.emplace_back(Input{.text = std::move(record.text).value_or(""),
                                              .text_pair = std::move(record.text_pair),
                                              .ids = std::move(record.ids),
                                              .features = std::move(record.features)});
-    if (record.image)
-      input.image = std::move(*record.image);
-    else if (facts.image && !input.text.empty())
-      input.image = base / input.text;
+    if (image) input.image = *image;
   }
   return inputs;
 }

@@ -30,6 +30,7 @@ class RecordCommand : public ModelCommand {
 
   /// Adds the positional texts, and the options for input and output.
   void add_inputs(std::string help);
+  void add_images_within();
   void add_text_pair();
   void add_target(std::string help);
 
@@ -80,12 +81,14 @@ class RecordCommand : public ModelCommand {
   /// Names an input by its line or number.
   using Place = std::function<std::string(int64_t)>;
 
+  /// The file that `record` names, if the model reads images.
+  std::optional<std::filesystem::path> image_of(const Record& record) const;
   /// The answers of the records that have no error. Those keep only their line.
   std::vector<Answer> process(std::span<Record> records, const Place& place);
   void print_answers(std::span<Record> records, std::vector<Answer> answers, const Place& place, ThreadPool& pool);
 
   std::vector<std::string> texts_;
-  std::filesystem::path input_;
+  std::filesystem::path input_, images_within_;
   std::optional<RecordFormat> input_format_;
   std::optional<std::string> text_pair_, target_;
   bool takes_pairs_ = false;

@@ -42,7 +42,7 @@ class Training : public ModelCommand {
                   "set the size of a batch in all or per device, not both");
     overwrite_ = job_.overwrite;
     job_.model_options = model_options();
-    if (starts_from_type(job_)) job_.model = model_as_given_;
+    if (!starts_from_type(job_)) job_.model = located_model_;
     // Ranks end MPI only if they go out of scope with no error, so they must not outlast this call.
     TrainingJob job = job_;
     job.training.ranks = Ranks::launched();
@@ -90,7 +90,7 @@ class Training : public ModelCommand {
   void add_subject() {
     group("What is trained");
     add("--model", "MODEL", "A checkpoint, or a YAML definition to start from scratch",
-        [this](std::string_view text) { job_.model = locate(model_as_given_ = text); });
+        [this](std::string_view text) { located_model_ = locate(job_.model = text); });
     add("--task", "TASK",
         "causal-lm, masked-lm, seq2seq, classification, token-classification, image-classification, embedding or "
         "node-classification",
@@ -117,7 +117,12 @@ class Training : public ModelCommand {
   }
 
   void add_source(const std::string& key, const std::string& flag, DataSource& source, const std::string& help) {
-    add_file(flag, source.path, help);
+    Option& whole = add_file(flag, source.path, help);
+    whole.set = [this, set = whole.set, key, &source](std::string_view text) {
+      source = {};
+      sides_[key + ".source"] = sides_[key + ".target"] = false;
+      set(text);
+    };
     for (const auto& [side, path] : {std::pair{".source", &source.path}, std::pair{".target", &source.target}}) {
       Option& option = add_file(flag + side, *path, "Or one of two aligned files");
       option.set = [this, set = option.set, name = key + side](std::string_view text) {
@@ -150,6 +155,8 @@ class Training : public ModelCommand {
     add_number("--mlm-probability", job_.collating.mlm_probability,
                "The share that masked-lm predicts; by default 0.15", 0, 1);
     add("--skip-bad-records", job_.skip_bad_records, "Count a bad record, in place of failing");
+    add_file("--images-within", job_.images_within, "Refuse an image that lies outside this folder").value_name =
+        "FOLDER";
   }
 
   void add_graph() {
@@ -182,14 +189,11 @@ class Training : public ModelCommand {
     TrainOptions& target = job_.training;
     group("Optimizer and loss");
     add_number("--learning-rate", target.learning_rate, "The peak rate; by default 5e-5");
-    add("--lr-scheduler-type", "NAME", "linear, constant, cosine or inverse_sqrt", [&](std::string_view text) {
-      target.lr_scheduler_type = parse_schedule(text == "constant_with_warmup" ? "constant" : text);
-    });
+    add("--lr-scheduler-type", "NAME", "linear, constant, cosine or inverse_sqrt",
+        [&](std::string_view text) { target.lr_scheduler_type = parse_schedule(text); });
     add_number("--warmup-steps", target.warmup_steps, "The rate rises from 0 over so many steps");
     add_number("--warmup-ratio", job_.warmup_ratio, "Or else over this share of all steps", 0, 1);
-    add("--optim", "adamw|sgd", "By default adamw", [&](std::string_view text) {
-      target.optim = parse_optim(text == "adamw_torch" || text == "adamw_torch_fused" ? "adamw" : text);
-    });
+    add("--optim", "adamw|sgd", "By default adamw", [&](std::string_view text) { target.optim = parse_optim(text); });
     add_number("--adam-beta1", target.adam_beta1, "By default 0.9", 0, 1);
     add_number("--adam-beta2", target.adam_beta2, "By default 0.999", 0, 1);
     add_number("--adam-epsilon", target.adam_epsilon, "By default 1e-8");
@@ -216,7 +220,7 @@ class Training : public ModelCommand {
   }
 
   TrainingJob job_;
-  std::string model_as_given_;
+  std::string located_model_;
   std::map<std::string, bool> sides_;  // Whether each of the aligned files is named.
   int batch_size_each_ = 0, eval_batch_size_each_ = 0;
   bool json_ = false;
@@ -236,23 +240,26 @@ class Train : public Command {
                 "  output_dir: out\n"
                 "  max_steps: 1000") {
     add_file("job", path_, "The YAML file").required = true;
-    for (const Option& option : training_.options)
-      options.emplace_back(option).set = [this, &option](std::string_view text) {
-        overrides_.emplace_back(&option, text);
+    for (Option& option : training_.options)
+      options.emplace_back(option).set = [this, &option, original = option](std::string_view text) {
+        overrides_.emplace_back(original, text);
+        // A list replaces the file's, where a map only adds its keys.
+        if (option.kind == Option::Kind::repeated && !option.value_name.starts_with("KEY="))
+          option.set = [](std::string_view) {};
       };
   }
 
   int run() override {
     read_job(path_, training_);
     training_.folder.clear();
-    for (const auto& [option, text] : overrides_) option->take(text);
+    for (const auto& [option, text] : overrides_) option.take(text);
     return training_.execute();
   }
 
  private:
   Training training_;
   std::filesystem::path path_;
-  std::vector<std::pair<const Option*, std::string>> overrides_;
+  std::vector<std::pair<Option, std::string>> overrides_;
 };
 
 }  // namespace

@@ -30,6 +30,8 @@ void require_valid(const TrainingJob& job) {
           "eval_steps needs eval_data or validation_split_percentage");
   require(!job.batch_tokens || job.training.task != Task::image_classification,
           "images are batched by batch_size, not batch_tokens");
+  require(job.images_within.empty() || job.training.task == Task::image_classification,
+          "images_within is for the task image-classification");
   require(job.gradient_accumulation_steps > 0, "gradient_accumulation_steps must be 1 or more");
   require(job.num_train_epochs > 0 && job.num_train_epochs <= max_epochs,
           "num_train_epochs must be above 0, and at most {}", max_epochs);

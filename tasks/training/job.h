@@ -25,6 +25,7 @@ struct TrainingJob {
   bool line_by_line = false;
   int token_bytes = 0;  ///< Of each id in a token file with no header.
   bool skip_bad_records = false;
+  std::filesystem::path images_within;  ///< If set, a record whose image lies outside this folder is a bad one.
 
   // For node classification, where the data are the labelled nodes: see docs/graphs.md.
   std::filesystem::path graph, features, node_labels;

@@ -52,6 +52,8 @@ DataSet::DataSet(const std::string& name, std::shared_ptr<const Examples> exampl
       if (const std::string fault = unknown_id(*batch, model.facts()); !fault.empty())
         fail("{}: {}", examples_->place(index), fault);
       return {"", false, batch->truncated > 0, batch->tokens(), batch->group, checksum_of(*batch)};
+    } catch (const OutOfMemory&) {
+      throw;  // The record is not to blame, and must not be skipped.
     } catch (const Error& error) {
       return {.error = error.what()};
     }

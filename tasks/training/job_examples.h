@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "weft/formats/decimal.h"
 #include "weft/tasks/training/job.h"
 
 namespace weft {
@@ -56,6 +57,7 @@ class RecordExamples : public Examples {
   std::map<std::string, std::string> found_;  // Each label, and where it first occurs.
   std::map<std::string, int32_t> indices_;
   std::vector<std::string> names_;
+  DecimalMarks marks_;  // Of the labels of a regression.
   RecordSet records_;
 };
 

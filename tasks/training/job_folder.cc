@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "weft/formats/confinement.h"
 #include "weft/formats/json.h"
 #include "weft/formats/mapped_file.h"
 #include "weft/tasks/training/job_curve.h"
@@ -35,12 +36,6 @@ std::vector<std::string> names_in(const fs::path& folder) {
 
 /// A folder is a model once it has this file.
 bool is_config(const std::string& name) { return name == "config.json" || name == "adapter_config.json"; }
-
-bool lies_in(const fs::path& path, const fs::path& folder) {
-  const fs::path relative =
-      fs::weakly_canonical(fs::absolute(path)).lexically_relative(fs::weakly_canonical(fs::absolute(folder)));
-  return stays_inside(relative);
-}
 
 Json read_versioned(const fs::path& file) {
   Json json = read_json(file);
@@ -90,12 +85,13 @@ void JobFolder::require_inputs_elsewhere() const {
   std::vector<fs::path> replaced{path_ / metrics_name};
   for (const std::string& name : published_) replaced.push_back(path_ / name);
   for (const auto& [step, checkpoint] : checkpoints()) replaced.push_back(checkpoint);
-  for (const fs::path& input :
-       {fs::path(starts_from_type(job_) ? "" : job_.model), fs::path(job_.tokenizer),
-        fs::path(job_.model_options.base_model), job_.model_options.definition, job_.train_data.path,
-        job_.train_data.target, job_.eval_data.path, job_.eval_data.target}) {
+  for (const fs::path& input : {fs::path(starts_from_type(job_) ? "" : job_.model), fs::path(job_.tokenizer),
+                                fs::path(job_.model_options.base_model), job_.model_options.definition,
+                                job_.train_data.path, job_.train_data.target, job_.eval_data.path,
+                                job_.eval_data.target, job_.graph, job_.features, job_.node_labels}) {
     if (std::error_code ignored; !fs::exists(input, ignored) || fs::is_other(input)) continue;
-    const bool is_at_risk = std::ranges::any_of(replaced, [&](const fs::path& entry) { return lies_in(input, entry); });
+    const bool is_at_risk =
+        std::ranges::any_of(replaced, [&](const fs::path& entry) { return leads_into(input, entry); });
     require(!is_at_risk && !(fs::exists(path_) && fs::equivalent(input, path_)),
             "{}: the job reads this, and would replace it; choose another output_dir", input);
   }
@@ -157,10 +153,14 @@ void JobFolder::restore(const fs::path& checkpoint, Trainer& trainer, JobState& 
                   field<float>(saved, "grad_norm")};
     state.loss_sum = field<double>(saved, "loss_sum");
     state.unlogged = field<int64_t>(saved, "unlogged_steps");
+    for (const int64_t count : {state.position.epoch, state.unlogged})
+      require(count >= 0 && count <= state.last.step, "its counts do not fit step {}", state.last.step);
   });
   trainer.load_state(checkpoint / trainer_name);
   require(trainer.steps() == state.last.step, "{}: its files are of different steps", checkpoint);
   metrics_ = MappedFile(checkpoint / metrics_name).bytes();
+  // Only the next checkpoint would read them, and then end the job.
+  if (!metrics_.empty()) within((checkpoint / metrics_name).native(), [&] { loss_curve("", metrics_); });
   job_.model_options.log(LogLevel::info, fmt::format("going on from {}", checkpoint));
 }
 

@@ -27,7 +27,7 @@ const fs::path& features_path(const TrainingJob& job) { return job.features.empt
 
 Tensor read_features(const TrainingJob& job, const JobObserver& observer) {
   observer.on_activity(fmt::format("reading {}", job.graph));
-  return read_node_features(features_path(job));
+  return read_node_features(features_path(job), job.model_options.threads);
 }
 
 /// The nodes of a mask or a list, with their labels from an array.
@@ -92,10 +92,10 @@ void require_graph_keys(const TrainingJob& job) {
 JobGraph::JobGraph(const TrainingJob& job, const JobObserver& observer)
     : job_(job),
       features_(read_features(job, observer)),
-      graph_(read_graph(job.graph, features_.shape[0], job.undirected)) {
+      graph_(read_graph(job.graph, features_.shape[0], job.undirected, job.model_options.threads)) {
   if (is_array_file(job.train_data.path)) {
     const fs::path& path = job.node_labels.empty() ? features_path(job) : job.node_labels;
-    labels_ = read_node_labels(path, graph_.nodes());
+    labels_ = read_node_labels(path, graph_.nodes(), job.model_options.threads);
     require(classes() > 1 && classes() <= max_classes, "{}: the labels must number 2 to {} classes from 0, not {}",
             path, max_classes, classes());
   }
@@ -126,8 +126,8 @@ std::unique_ptr<Examples> JobGraph::examples(const DataSource& source, std::uniq
                                              const Model& model) const {
   const bool evaluates = &source == &job_.eval_data;
   if (!records) {
-    std::vector<int32_t> nodes =
-        read_node_split(source.path, graph_.nodes(), evaluates ? evaluation_names : training_names);
+    std::vector<int32_t> nodes = read_node_split(
+        source.path, graph_.nodes(), evaluates ? evaluation_names : training_names, job_.model_options.threads);
     records = std::make_unique<ArrayExamples>(source.path, std::move(nodes), labels_);
   }
   const size_t layers = model.facts().graph.value_or(GraphSize()).layers;

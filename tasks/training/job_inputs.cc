@@ -12,6 +12,7 @@
 #include "weft/runtime/require.h"
 #include "weft/tasks/loaded_model.h"
 #include "weft/tasks/training/job_graph.h"
+#include "weft/tasks/training/spellings.h"
 
 namespace weft {
 namespace {
@@ -124,7 +125,7 @@ uint32_t checksum_of_model(const TrainingJob& job, const Model& model) {
 }  // namespace
 
 bool starts_from_type(const TrainingJob& job) {
-  return job.model_options.random_weights && !is_definition_file(job.model);
+  return job.model_options.random_weights && std::ranges::count(built_in_definitions(), job.model);
 }
 
 JobInputs open_inputs(const TrainingJob& job, ThreadPool& pool, const JobObserver& observer) {
@@ -192,14 +193,13 @@ Recipe recipe_of(const TrainingJob& job, const TrainOptions& options, const Orde
   note("shuffle", order.shuffle);
   note("dataloader_drop_last", order.drop_last);
 
-  constexpr std::array schedules{"linear", "constant", "cosine", "inverse_sqrt"};
   note("learning_rate", options.learning_rate);
-  note("lr_scheduler_type", schedules.at(static_cast<size_t>(options.lr_scheduler_type)));
+  note("lr_scheduler_type", schedule_names.at(static_cast<size_t>(options.lr_scheduler_type)));
   note("warmup_steps", options.warmup_steps);
   // The other schedules do not depend on the end, so their jobs can be made longer.
   if (options.lr_scheduler_type == Schedule::linear || options.lr_scheduler_type == Schedule::cosine)
     note("max_steps", options.max_steps);
-  note("optim", options.optim == Optim::adamw ? "adamw" : "sgd");
+  note("optim", optim_names.at(static_cast<size_t>(options.optim)));
   note("adam_beta1", options.adam_beta1);
   note("adam_beta2", options.adam_beta2);
   note("adam_epsilon", options.adam_epsilon);

@@ -2,10 +2,11 @@
 #include <utf8proc.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
+#include <set>
 
 #include "weft/formats/ascii.h"
+#include "weft/formats/confinement.h"
 #include "weft/runtime/require.h"
 #include "weft/runtime/spelling.h"
 #include "weft/tasks/training/job_examples.h"
@@ -59,16 +60,9 @@ RecordSchema schema_of(const TrainingJob& job) {
   return schema;
 }
 
-std::optional<double> number_in(std::string_view text) {
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc() && end == text.end() && std::isfinite(value) ? std::optional(value) : std::nullopt;
-}
-
-std::optional<int32_t> whole_number_in(std::string_view text) {
+std::optional<double> finite_number_in(std::string_view text) {
   const std::optional<double> value = number_in(text);
-  if (!value || *value != std::floor(*value) || std::abs(*value) >= 0x1p31) return std::nullopt;
-  return static_cast<int32_t>(*value);
+  return value && std::isfinite(*value) ? value : std::nullopt;
 }
 
 /// Data frames and spreadsheets write the class 1 as 1.0 too.
@@ -77,8 +71,9 @@ std::string plain_label(const std::string& label) {
   return number && label.find_first_of(".eE") != label.npos ? std::to_string(*number) : label;
 }
 
-/// Without its letter case, its Unicode form, and a full stop at an end.
+/// Without its letter case, its Unicode form, and a full stop at an end. For a whole number, its value.
 std::string essence(const std::string& label) {
+  if (const std::optional<int32_t> number = whole_number_in(label)) return std::to_string(*number);
   const std::unique_ptr<void, void (*)(void*)> folded(
       utf8proc_NFKC_Casefold(reinterpret_cast<const utf8proc_uint8_t*>(label.c_str())), std::free);
   require(folded, "a label is not UTF-8");
@@ -100,7 +95,9 @@ RecordExamples::RecordExamples(const TrainingJob& job, DataSource source, const 
         notice(record);
         if (++count % records_between_news == 0)
           observer.on_activity(fmt::format("reading {}: {} records", source_.path, count));
-      }) {}
+      }) {
+  marks_.require_evident(source_.path.native(), false);
+}
 
 void RecordExamples::notice(const Record& record) {
   require(record.error.empty() || job_.skip_bad_records, "{}", record.error);
@@ -112,19 +109,21 @@ void RecordExamples::notice(const Record& record) {
     found_[label] = place_of(record);
   };
   if (record.label && !job_.regression) add(*record.label);
+  if (record.label && job_.regression && local_number_in(*record.label)) marks_.notice(*record.label, record.line);
   for (const std::string& label : record.labels)
     if (whole_number_in(label) != ignored_label) add(label);
 }
 
 // Each spelling would become a class of its own. Names of folders have no place, and are taken as meant.
 void RecordExamples::require_evident_labels() const {
-  const bool has_numbers = std::ranges::any_of(found_, [](auto& entry) { return number_in(entry.first).has_value(); });
+  const bool has_numbers =
+      std::ranges::any_of(found_, [](auto& entry) { return finite_number_in(entry.first).has_value(); });
   std::map<std::string, std::string> by_essence;
   for (const auto& [label, place] : found_) {
     if (place.empty()) continue;
     constexpr std::string_view advice = "or list the classes in `labels`";
-    require(!has_numbers || number_in(label), "{}: the label '{}' is among numbers; correct it, {}", place, label,
-            advice);
+    require(!has_numbers || finite_number_in(label), "{}: the label '{}' is among numbers; correct it, {}", place,
+            label, advice);
     require(!has_numbers || whole_number_in(label),
             "{}: the label {} is a fraction; set `problem_type: regression`, {}", place, label, advice);
     const std::string& twin = by_essence.emplace(essence(label), label).first->second;
@@ -137,15 +136,16 @@ std::vector<std::string> RecordExamples::found_labels() const {
   require_evident_labels();
   std::vector<std::string> labels;
   for (const auto& [label, place] : found_) labels.push_back(label);
-  std::ranges::stable_sort(labels, {}, number_in);
+  std::ranges::stable_sort(labels, {}, finite_number_in);
   return labels;
 }
 
 bool RecordExamples::fits(const std::vector<std::string>& names) const {
+  const std::set<std::string> known(names.begin(), names.end());
   bool by_name = true, by_index = true, has_last = false;
   for (const auto& [label, place] : found_) {
     const int32_t index = whole_number_in(label).value_or(-1);
-    by_name = by_name && std::ranges::count(names, label);
+    by_name = by_name && known.contains(label);
     by_index = by_index && index >= 0 && index < std::ssize(names);
     has_last = has_last || index + 1 == std::ssize(names);
   }
@@ -154,7 +154,7 @@ bool RecordExamples::fits(const std::vector<std::string>& names) const {
 
 void RecordExamples::use_labels(const std::vector<std::string>& names) {
   names_ = names;
-  const bool are_numbers = std::ranges::any_of(names, [](auto& name) { return number_in(name).has_value(); });
+  const bool are_numbers = std::ranges::any_of(names, [](auto& name) { return finite_number_in(name).has_value(); });
   for (int32_t i = 0; i < std::ssize(names); ++i) {
     indices_.emplace(plain_label(names[i]), i);
     if (!are_numbers) indices_.emplace(std::to_string(i), i);
@@ -182,7 +182,10 @@ std::optional<TrainingExample> RecordExamples::at(int64_t index) const {
 std::optional<TrainingExample> RecordExamples::to_example(Record record) const {
   const Task task = job_.training.task.value();
   TrainingExample example{.input = {.text_pair = std::move(record.text_pair), .ids = std::move(record.ids)}};
-  if (record.image) example.input.image = *record.image;
+  if (record.image) {
+    require_image_within(*record.image, job_.images_within);
+    example.input.image = *record.image;
+  }
   example.input.features = std::move(record.features);
   if (!example.input.ids && example.input.features.empty()) {
     example.input.text = std::move(record.text).value_or("");
@@ -202,7 +205,7 @@ std::optional<TrainingExample> RecordExamples::to_example(Record record) const {
   if (task == Task::classification || task == Task::image_classification || task == Task::node_classification) {
     require(record.label, "the record has no 'label'; a text file cannot hold one");
     if (job_.regression) {
-      example.score = number_in(*record.label);
+      example.score = local_number_in(*record.label);
       require(example.score && std::isfinite(*example.score), "the label '{}' is not a number", *record.label);
     } else {
       example.label = label_index(*record.label);

@@ -11,13 +11,12 @@ namespace weft {
 
 Schedule parse_schedule(std::string_view name) {
   if (name == "constant_with_warmup") return Schedule::constant;
-  return parse_spelling<Schedule>("lr_scheduler_type", name,
-                                  Spellings<4>{"linear", "constant", "cosine", "inverse_sqrt"});
+  return parse_spelling<Schedule>("lr_scheduler_type", name, schedule_names);
 }
 
 Optim parse_optim(std::string_view name) {
   if (name == "adamw_torch" || name == "adamw_torch_fused") return Optim::adamw;
-  return parse_spelling<Optim>("optim", name, Spellings<2>{"adamw", "sgd"});
+  return parse_spelling<Optim>("optim", name, optim_names);
 }
 
 void validate(const TrainOptions& options) {

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "tests/support/errors.h"
+#include "tests/support/npy.h"
 #include "tests/support/scratch.h"
 #include "weft/formats/data_order.h"
 #include "weft/formats/record_set.h"
@@ -19,11 +20,6 @@ std::vector<Record> read_all(const DataSource& source, const RecordSchema& schem
   std::vector<Record> records(set.size());
   for (int64_t i = set.size(); i-- > 0;) records[i] = set.at(i);
   return records;
-}
-
-template <class T>
-std::string bytes_of(const std::vector<T>& values) {
-  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
 }
 
 TEST(RecordSet, KeepsEveryFieldThatTheSchemaNames) {
@@ -63,6 +59,28 @@ TEST(RecordSet, TablesHoldListsAndMustHoldRequiredFields) {
   EXPECT_THAT(records[2].error, HasSubstr("a.tsv:4: the record has no 'tags'"));
 }
 
+TEST(RecordSet, BracketsEncloseLabelsButAreWords) {
+  const Scratch scratch;
+  std::string many;
+  for (int i = 0; i <= 1'000'000; ++i) many += "a ";
+  const auto records =
+      read_all({scratch.write("a.tsv", "words\tlabels\n[ a ]\t[0 1 2]\n[1] , b\t[7]\n" + many + "\t0")},
+               {{{"words"}, {"labels"}}});
+  ASSERT_EQ(records.size(), 3);
+  EXPECT_THAT(records[0].words, ElementsAre("[", "a", "]"));
+  EXPECT_THAT(records[0].labels, ElementsAre("0", "1", "2"));
+  EXPECT_THAT(records[1].words, ElementsAre("[1]", ",", "b"));
+  EXPECT_THAT(records[1].labels, ElementsAre("7"));
+  EXPECT_THAT(records[2].error, HasSubstr("a.tsv:4: words: a list may have up to 1000000 items"));
+}
+
+TEST(RecordSet, ANodeThatMayBeThousandsIsRefused) {
+  const Scratch scratch;
+  const auto records = read_all({scratch.write("a.csv", "node\n17.0\n17.000\n")}, {{{"node"}}});
+  EXPECT_EQ(records.at(0).ids, std::vector{17});
+  EXPECT_THAT(records.at(1).error, HasSubstr("a.csv:3: node: expected a plain whole number"));
+}
+
 TEST(RecordSet, AlignedFilesMustBeEquallyLong) {
   const Scratch scratch;
   const auto english = scratch.write("a.en", "one\r\n\r\nthree"),
@@ -77,6 +95,7 @@ TEST(RecordSet, AlignedFilesMustBeEquallyLong) {
         read_all({english, scratch.write("b.de", "eins\n")});
       },
       fails_with("a.en has 3 lines", "b.de has 1"));
+  EXPECT_EQ(read_all({english, scratch.write("c.de", "eins\nzwei\ndrei\n\n \n")}).size(), 3);
 }
 
 TEST(RecordSet, SubfoldersAreTheLabelsOfImages) {
@@ -97,12 +116,8 @@ TEST(TokenStream, ReadsBareIdsAndThoseBehindAHeader) {
   const std::string ids = bytes_of<uint16_t>({7, 50256, 9});
   std::vector<int32_t> header{20240520, 1, 3};
   header.resize(256);
-  const auto array = [](const std::string& type, const std::string& shape) {
-    const std::string text = "{'descr': '" + type + "', 'fortran_order': False, 'shape': " + shape + ", }\n";
-    return std::string("\x93NUMPY\1\0", 8) + bytes_of<uint16_t>({static_cast<uint16_t>(text.size())}) + text;
-  };
   for (const std::string& content :
-       {ids, bytes_of(header) + ids, array("<i8", "(3,)") + bytes_of<int64_t>({7, 50256, 9})}) {
+       {ids, bytes_of(header) + ids, npy_header("<i8", "(3,)") + bytes_of<int64_t>({7, 50256, 9})}) {
     const TokenStream stream(scratch.write("a.bin", content), 2);
     EXPECT_EQ(stream.size(), 3);
     EXPECT_THAT(stream.read(1, 2), ElementsAre(50256, 9));
@@ -112,9 +127,18 @@ TEST(TokenStream, ReadsBareIdsAndThoseBehindAHeader) {
   };
   EXPECT_THAT(opening("odd"), fails_with("b.bin", "whole ids"));
   EXPECT_THAT(opening(bytes_of(header) + "ab"), fails_with("promises 3 ids, but it holds 1"));
-  EXPECT_THAT(opening(array("<f4", "(1,)") + "abcd"), fails_with("integers"));
-  EXPECT_THAT(opening(array("<u2", "(1, 2)") + "abcd"), fails_with("one dimension"));
+  EXPECT_THAT(opening(npy_header("<f4", "(1,)") + "abcd"), fails_with("integers"));
+  EXPECT_THAT(opening(npy_header("<u2", "(1, 2)") + "abcd"), fails_with("one dimension"));
   EXPECT_THAT(opening(bytes_of(std::vector<int32_t>(20, 5))), fails_with("token_dtype"));
+}
+
+TEST(TokenStream, WhatIsNoIdDoesNotPassForOne) {
+  const Scratch scratch;
+  const auto signed_ids = scratch.write("a.npy", npy_header("<i2", "(2,)") + bytes_of<int16_t>({7, -100}));
+  EXPECT_THAT(TokenStream(signed_ids, 2).read(0, 2), ElementsAre(7, -100));
+  EXPECT_THAT([&] { TokenStream(scratch.write("a.bin", "version https://git-lfs."), 2); }, fails_with("Git LFS"));
+  EXPECT_THAT([] { TokenStream("tests/data/files/zip2.pt", 2); }, fails_with("zip2.pt", "numpy.save"));
+  EXPECT_THAT([&] { TokenStream(signed_ids, 16); }, fails_with("not 16"));
 }
 
 TEST(TokenStream, TextInPiecesGivesTheIdsOfTheWhole) {
@@ -172,6 +196,8 @@ TEST(DataOrder, ShufflesBySeedAndEpochAndCanDropTheLastBatch) {
   EXPECT_EQ(DataOrder(tokens, {.batch_size = 8}).steps_in(1.5), 5);
   EXPECT_EQ(DataOrder(tokens, {.batch_size = 8, .drop_last = true}).steps_in(1), 2);
   EXPECT_EQ(DataOrder(tokens, {.batch_size = 30, .drop_last = true}).steps_in(1), 1);
+  DataOrder dropping(tokens, {.batch_size = 8, .drop_last = true});
+  EXPECT_THAT([&] { dropping.step_at({0, 16}); }, fails_with("no batch starts at example 16"));
 }
 
 }  // namespace

@@ -4,11 +4,13 @@
 #include <random>
 
 #include "tests/support/errors.h"
+#include "tests/support/npy.h"
 #include "tests/support/scratch.h"
 #include "weft/formats/checksum.h"
 #include "weft/formats/json.h"
 #include "weft/formats/mapped_file.h"
 #include "weft/formats/npy.h"
+#include "weft/formats/table.h"
 
 namespace weft::testing {
 namespace {
@@ -96,6 +98,25 @@ TEST_F(GraphFiles, FaultsAreNamedWithTheirPlace) {
   EXPECT_THAT([&] { read_node_features(folder / "objects.npy"); }, fails_with("Python objects"));
   EXPECT_THAT([&] { read_node_features(folder / "edges-named.npz"); }, fails_with("dst, src", "FILE.npz:NAME"));
   EXPECT_THAT([&] { read_node_features(folder / "edges-named.npz:x"); }, fails_with("no array 'x'"));
+}
+
+TEST_F(GraphFiles, AMarkIsDecimalOnlyIfTheTableShowsIt) {
+  const auto features = [&](const char* text) {
+    return read_node_features(scratch.write("x.csv", text)).values<float>();
+  };
+  EXPECT_THAT(features("a,b\n1.250,2\n"), ElementsAre(1.25f, 2));
+  EXPECT_THAT(features("a;b\n1,250;0,5\n"), ElementsAre(1.25f, 0.5f));
+  EXPECT_THAT(features("a;b\n1.250;0.500\n"), ElementsAre(1.25f, 0.5f));
+  EXPECT_THAT([&] { features("a,b\n1,2\n\"1,250\",2\n"); }, fails_with("x.csv:3: 1,250 may be thousands"));
+  EXPECT_THAT([&] { features("a;b\n1.250;2\n"); }, fails_with("x.csv:2: 1.250 may be thousands"));
+  EXPECT_THAT([&] { features("a\tb\n1,250\t2\n0.5\t3\n"); }, fails_with("x.csv:2", "line 3 has a point"));
+}
+
+TEST_F(GraphFiles, WhatIsTooLargeIsRefused) {
+  EXPECT_THAT([&] { read_graph(scratch.write("e.csv", "0,1\n1" + std::string(max_columns, ',')), 5); },
+              fails_with("e.csv:2", "more than 1000000 columns"));
+  const auto huge = scratch.write("x.npy", npy_header("<u8", "(1, 1)") + bytes_of<uint64_t>({UINT64_MAX}));
+  EXPECT_THAT([&] { read_node_features(huge); }, fails_with("x.npy", "18446744073709551615"));
 }
 
 TEST_F(GraphFiles, DamagedFilesAreReadOrRefused) {

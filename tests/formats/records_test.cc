@@ -10,6 +10,7 @@
 #include "tests/support/scratch.h"
 #include "weft/formats/file.h"
 #include "weft/formats/line_reader.h"
+#include "weft/formats/table.h"
 
 namespace weft::testing {
 namespace {
@@ -109,6 +110,22 @@ TEST(Records, AnUnusableFileIsOneErrorThatNamesTheCause) {
   EXPECT_THAT([] { records("a.txt", std::string(max_line_bytes + 1, 'a')); }, fails_with("a.txt:1", "64 MiB"));
   EXPECT_THAT([] { RecordReader("tests").next(); }, fails_with("tests", "Is a directory"));
   EXPECT_THAT([] { RecordReader("absent.txt"); }, fails_with("absent.txt", "No such file"));
+}
+
+TEST(Records, TooManyColumnsAreRefused) {
+  const std::string wide = std::string(max_columns, ',') + "a\n";
+  EXPECT_THAT(texts("a.csv", "text\n" + wide + "ok"), ElementsAre(error(":2", "more than 1000000 cells"), "ok"));
+  EXPECT_THAT([&] { records("a.csv", wide); }, fails_with("a.csv:1", "more than 1000000 columns"));
+}
+
+TEST(Records, RowsThatEachSwallowTheNextEndTheFile) {
+  std::string table = "text" + std::string(500, ',') + '\n';
+  for (int row = 0; row < 1000; ++row) table += "a\",\"\n";
+  EXPECT_THAT([&] { records("a.csv", table); }, fails_with("a.csv:", "quotes are out of place"));
+}
+
+TEST(Records, FeaturesMustFitAFloat) {
+  EXPECT_THAT(texts("a.jsonl", R"({"features": [[1], [1e60]]})"), ElementsAre(error(":1", "row 2 has a number")));
 }
 
 TEST(Records, RandomQuotedCellsComeBackUnchanged) {

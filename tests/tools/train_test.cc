@@ -97,6 +97,73 @@ TEST_F(Train, MistakesInTheJobNameTheirLine) {
   EXPECT_FALSE(has("out"));
 }
 
+TEST_F(Train, AJobThatWouldNeverEndIsRefused) {
+  const auto refuses = [&](const std::string& job, const std::string& cause) {
+    scratch.write("bad.yaml", job);
+    expect_refusal("weft run bad.yaml", 2, cause);
+  };
+  for (const char* job : {",", "{a: 1},", "a: 1\n---\nb: 2"}) refuses(job, "bad.yaml: a job is one map");
+  refuses("a: " + std::string(5000, '['), "values nest more than 40 deep");
+  refuses("a: 1\nconfig: &a {b: *a}", "bad.yaml:2: an alias stands within its own value");
+  refuses(
+      fmt::format("texts: [&a {}, {}]", std::string(50'000, 'x'), fmt::join(std::vector<std::string>(100, "*a"), ", ")),
+      "aliases stand for more than 4 MiB");
+}
+
+TEST_F(Train, OptionsReplaceTheListsAndFilesOfAJobWhosePathsMayStartAtHome) {
+  scratch.write("a.csv", "text,label\na,good\nb,bad\n");
+  scratch.write("other.yaml",
+                "{task: classification, labels: [x, y], train_data: {source: a, target: b}, output_dir: ~/out}");
+  succeed("HOME=$PWD/home weft train other.yaml --model $M/bert --labels good --labels bad --train-data a.csv");
+  EXPECT_EQ(parse_json(read("home/out/config.json"))["id2label"].dump(), R"({"0":"good","1":"bad"})");
+}
+
+TEST_F(Train, NumbersInLabelsMayHaveASignOrADecimalComma) {
+  const auto train_on = [&](const std::string& table, const std::string& type) {
+    scratch.write("a.csv", table);
+    return "weft train job.yaml --overwrite --json --max-steps 1 --task classification --model $M/bert "
+           "--train-data a.csv --problem-type " +
+           type;
+  };
+  const std::string with_points = succeed(train_on("text,label\na,0.5\nb,+1.250\n", "regression")).out;
+  EXPECT_EQ(succeed(train_on("text;label\na;0,5\nb;1,250\n", "regression")).out, with_points);
+  expect_failure(train_on("text;label\na;5\nb;1,250\n", "regression"), "a.csv:3: 1,250 may be thousands");
+  succeed(train_on("text,label\na,+1\nb,-1\n", "single_label_classification"));
+  EXPECT_EQ(parse_json(read("out/config.json"))["id2label"].dump(), R"({"0":"-1","1":"+1"})");
+  expect_failure(train_on("text,label\na,01\nb,1\n", "single_label_classification"), "'1' is nearly '01'");
+}
+
+TEST_F(Train, ImagesMayLieAnywhereUnlessAFolderConfinesThem) {
+  succeed(fmt::format("mkdir set; cp {0} set/in.png; cp {0} out.png; ln -s ../out.png set/link.png",
+                      fs::absolute("tests/data/images/rgb.png")));
+  scratch.write("set/a.csv", fmt::format("image,label\nin.png,a\n{0}/set/in.png,b\n../out.png,a\n{0}/out.png,a\n"
+                                         "link.png,b\n../absent.png,b\n",
+                                         scratch.path()));
+  const auto answers = [&](const std::string& arguments) {
+    std::string marks;
+    for (const std::string& line : run("weft classify $M/vit --json " + arguments).lines())
+      marks += line.find("leads out of set") != line.npos ? 'o' : parse_json(line).contains("error") ? 'e' : '.';
+    return marks;
+  };
+  EXPECT_EQ(answers("--input set/a.csv"), ".....e");
+  EXPECT_EQ(answers("--input set/a.csv --images-within set"), "..oooo");
+  EXPECT_EQ(answers("--input <(ls set/in.png out.png) --images-within set"), "o.");
+  expect_failure(
+      "weft train job.yaml --task image-classification --model $M/vit --train-data set/a.csv "
+      "--images-within set",
+      "set/a.csv:4: set/../out.png: leads out of set");
+}
+
+TEST_F(Train, ADamagedCheckpointIsRefusedBeforeTheFirstStep) {
+  const std::string job = "weft train job.yaml --lr-scheduler-type constant --max-steps ";
+  succeed(job + "1; cp -r out whole");
+  expect_failure(
+      R"(sed -i 's/"epoch": 0/"epoch": 9223372036854775807/' out/checkpoint-1/job_state.json; )" + job + "2 --resume",
+      "job_state.json: its counts do not fit step 1");
+  expect_failure("echo '{' >>whole/checkpoint-1/metrics.jsonl; " + job + "2 --resume --output-dir whole",
+                 "checkpoint-1/metrics.jsonl: not valid JSON");
+}
+
 TEST_F(Train, EveryTaskLearnsItsData) {
   scratch.write("pairs.jsonl", R"({"text": "the cat", "target": "a mat"})"
                                "\n"
