@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "weft/graph/order.h"
 #include "weft/runtime/require.h"
 
 namespace weft {
@@ -14,6 +15,8 @@ struct Variable::Record {
   std::string name;
   bool constant = false;
   bool overwritten = false;  // State of which there is a later version.
+  bool is_output = false;
+  std::optional<int> ancestor;  // What it is a view of, through any number of views.
   std::optional<Tensor> values;
   const Node* producer = nullptr;
   std::vector<const Node*> users;
@@ -32,7 +35,7 @@ bool Variable::is_constant() const { return record().constant; }
 const Tensor* Variable::values() const { return record().values ? &*record().values : nullptr; }
 const Node* Variable::producer() const { return record().producer; }
 const std::vector<const Node*>& Variable::users() const { return record().users; }
-bool Variable::is_output() const { return std::ranges::count(graph().outputs(), *this, &Output::variable); }
+bool Variable::is_output() const { return record().is_output; }
 
 bool Node::writes_state() const { return std::ranges::count(outputs, Role::state, &Variable::role); }
 
@@ -103,17 +106,18 @@ void Graph::output(const std::string& name, Variable variable) {
   require(&variable.graph() == this, "output '{}' belongs to another graph", name);
   require(!std::ranges::count(outputs_, name, &Output::name), "there are two outputs named '{}'", name);
   outputs_.push_back({name, variable});
+  variable.record().is_output = true;
 }
 
 std::vector<Variable> Graph::add(std::shared_ptr<const Op> op, std::vector<Variable> inputs) {
   bool constant = !inputs.empty();
-  for (Variable input : inputs) {
+  for (const Variable input : inputs) {
     if (!input) continue;
     require(&input.graph() == this, "{}: an input belongs to another graph", op->name());
     constant &= input.is_constant();
-    while (input.producer() && input.producer()->as<ViewOp>()) input = input.producer()->inputs[0];
-    require(edited_place_ || !input.record().overwritten, "{}: it reads a version of '{}' that has been overwritten",
-            op->name(), input.name());
+    const Variable::Record& read = *records_[input.record().ancestor.value_or(input.id())];
+    require(edited_place_ || !read.overwritten, "{}: it reads a version of '{}' that has been overwritten", op->name(),
+            read.name);
   }
   std::vector<Type> types = op->infer(inputs);
 
@@ -137,6 +141,7 @@ std::vector<Variable> Graph::add(std::shared_ptr<const Op> op, std::vector<Varia
   for (const Variable output : outputs) {
     output.record().producer = &node;
     output.record().constant = constant;
+    if (node.as<ViewOp>()) output.record().ancestor = node.inputs[0].record().ancestor.value_or(node.inputs[0].id());
   }
   return outputs;
 }
@@ -170,34 +175,11 @@ std::vector<Variable> Graph::variables(Role role) const {
 
 namespace {
 
-/// `starts` and all that they depend on, each after its inputs. A loop, since a deep graph would overflow the stack.
-std::vector<const Node*> with_dependencies(const std::vector<const Node*>& starts, size_t node_count) {
-  std::vector<const Node*> order;
-  std::vector<bool> seen(node_count);
-  std::vector<std::pair<const Node*, size_t>> path;  // A node, and how many of its inputs have been visited.
-  const auto visit = [&](const Node* node) {
-    if (!node || seen[node->id]) return;
-    seen[node->id] = true;
-    path.emplace_back(node, 0);
-  };
-  for (const Node* start : starts)
-    for (visit(start); !path.empty();) {
-      auto& [node, visited] = path.back();
-      if (visited == node->inputs.size()) {
-        order.push_back(node);
-        path.pop_back();
-      } else if (const Variable input = node->inputs[visited++]) {
-        visit(input.producer());
-      }
-    }
-  return order;
-}
-
-/// The same, by their places where that is possible. So a read of state stays ahead of the write that follows it.
-std::vector<const Node*> in_order(const std::vector<const Node*>& ends, size_t node_count) {
-  std::vector<const Node*> needed = with_dependencies(ends, node_count);
+/// `ends` and all that they depend on, by their places where their inputs allow.
+std::vector<const Node*> in_order(const std::vector<const Node*>& ends) {
+  std::vector<const Node*> needed = inputs_first(ends);
   std::ranges::stable_sort(needed, {}, &Node::place);
-  return with_dependencies(needed, node_count);
+  return inputs_first(needed);
 }
 
 }  // namespace
@@ -207,12 +189,10 @@ std::vector<const Node*> Graph::schedule() const {
   for (const Output& output : outputs_) ends.push_back(output.variable.producer());
   for (const Node& node : nodes_)
     if (!node.removed && node.writes_state()) ends.push_back(&node);
-  return in_order(ends, nodes_.size());
+  return in_order(ends);
 }
 
-std::vector<const Node*> Graph::dependencies(Variable variable) const {
-  return in_order({variable.producer()}, nodes_.size());
-}
+std::vector<const Node*> Graph::dependencies(Variable variable) const { return in_order({variable.producer()}); }
 
 void Graph::edit_at(const Node* node) {
   edited_place_ = node ? std::optional(node->place) : std::nullopt;
@@ -220,9 +200,12 @@ void Graph::edit_at(const Node* node) {
 }
 
 void Graph::unfreeze(Variable parameter) {
-  if (!std::exchange(parameter.record().constant, false)) return;
-  for (const Node* user : parameter.users())
-    for (const Variable output : user->outputs) unfreeze(output);
+  for (std::vector pending{parameter}; !pending.empty();) {
+    Variable::Record& record = pending.back().record();
+    pending.pop_back();
+    if (!std::exchange(record.constant, false)) continue;
+    for (const Node* user : record.users) std::ranges::copy(user->outputs, std::back_inserter(pending));
+  }
 }
 
 void Graph::replace(Variable old, Variable replacement) {
@@ -231,8 +214,11 @@ void Graph::replace(Variable old, Variable replacement) {
     *std::ranges::find(nodes_[user->id].inputs, old) = replacement;
     replacement.record().users.push_back(user);
   }
-  for (Output& output : outputs_)
-    if (output.variable == old) output.variable = replacement;
+  if (std::exchange(old.record().is_output, false)) {
+    replacement.record().is_output = true;
+    for (Output& output : outputs_)
+      if (output.variable == old) output.variable = replacement;
+  }
   remove_if_unused(old.producer());
 }
 

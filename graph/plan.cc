@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "weft/graph/order.h"
 #include "weft/graph/profile.h"
 #include "weft/runtime/require.h"
 #include "weft/runtime/stopwatch.h"
@@ -34,13 +35,15 @@ bool has_layout(const TensorView& view, Layout layout) {
   }
 }
 
-void find_matrices(Variable constant, std::vector<std::string_view>& names) {
-  if (const Node* node = constant.producer()) {
-    for (const Variable input : node->inputs)
-      if (input) find_matrices(input, names);
-  } else if (constant.shape().rank() > 1 && !constant.values()) {
-    names.push_back(constant.name());
-  }
+/// The names of the parameters of two or more dimensions that `constant` is made from.
+std::vector<std::string_view> matrices_in(Variable constant) {
+  std::vector sources{constant};
+  for (const Node* node : inputs_first({constant.producer()}))
+    std::ranges::copy(node->inputs, std::back_inserter(sources));
+  std::vector<std::string_view> names;
+  for (const Variable source : sources)
+    if (source && !source.producer() && !source.values() && source.shape().rank() > 1) names.push_back(source.name());
+  return names;
 }
 
 /// A fused node has the scope of the last op that went into it, so its weights tell better which layer it is.
@@ -48,7 +51,7 @@ std::string layer_of(const Node* node) {
   if (!node) return "";
   std::vector<std::string_view> matrices;
   for (const Variable input : node->inputs)
-    if (input && input.is_constant() && matrices.empty()) find_matrices(input, matrices);
+    if (input && input.is_constant() && matrices.empty()) matrices = matrices_in(input);
   if (matrices.empty() || !matrices[0].starts_with(node->scope)) return node->scope;
   const std::string layer(matrices[0].substr(0, matrices[0].rfind('.')));
   return matrices.size() == 1 ? layer : fmt::format("{} and {} more", layer, matrices.size() - 1);
@@ -65,7 +68,11 @@ Kernel bind_copy(const Operands&) {
 Plan::Plan(const Context& context, const Work& work, const SymbolValues& capacities)
     : context_(context), capacities_(capacities) {
   add_inputs(work);
-  for (const Node* node : work.nodes) within(node->scope, [&] { add_node(*node, work); });
+  Nodes pending(work.nodes.begin(), work.nodes.end());
+  for (const Node* node : work.nodes) {
+    pending.erase(node);
+    within(node->scope, [&] { add_node(*node, work, pending); });
+  }
   for (const Variable output : work.outputs) {
     const int value = value_of(output, work);
     const bool usable = values_[value].block && values_[value].view.contiguous();
@@ -76,6 +83,9 @@ Plan::Plan(const Context& context, const Work& work, const SymbolValues& capacit
 }
 
 int Plan::add_root(DType dtype, const Shape& shape, int64_t row_alignment) {
+  // Kernels count tokens, sequences and indices in 32 bits, and each has an i32 somewhere.
+  require(dtype != i32 || shape.elements() <= INT32_MAX, "a tensor of i32 has shape {}, past the limit of {} elements",
+          shape, INT32_MAX);
   Shape padded = shape;
   if (!padded.empty()) padded.back() = round_up(padded.back(), row_alignment);
   values_.push_back({{unplaced, dtype, shape, context_.device(), row_major_strides(padded)}, std::ssize(blocks_)});
@@ -153,7 +163,22 @@ int Plan::add_output(Variable output) {
   return add_view(value_of_variable_[reader.outputs[0].id()] = add_output(reader.outputs[0]), *part);
 }
 
-void Plan::add_node(const Node& node, const Work& work) {
+/// Where a rewrite has moved a reader of state past `writer`, or an output is an old version, that one gets a copy.
+void Plan::preserve(Variable version, const Node& writer, const Work& work, const Nodes& pending) {
+  for (std::vector parts{version}; !parts.empty();) {
+    const Variable part = parts.back();
+    parts.pop_back();
+    bool is_read_later = part.is_output() || std::ranges::count(writer.inputs, part) > (part == version ? 1 : 0);
+    for (const Node* user : part.users())
+      if (pending.contains(user))
+        is_read_later = true;
+      else if (user->as<ViewOp>())
+        parts.push_back(user->outputs[0]);
+    if (is_read_later) value_of_variable_[part.id()] = copy_of(value_of(part, work), &writer);
+  }
+}
+
+void Plan::add_node(const Node& node, const Work& work, const Nodes& pending) {
   if (const auto* op = node.as<ViewOp>()) {
     const Shape shape = node.outputs[0].shape().resolve(capacities_);
     int source = value_of(node.inputs[0], work);
@@ -162,9 +187,14 @@ void Plan::add_node(const Node& node, const Work& work) {
     return;
   }
 
-  std::vector<int> inputs, outputs;
-  for (const Variable input : node.inputs)
-    inputs.push_back(in_layout(value_of(input, work), node.op->accepts(std::ssize(inputs)), &node));
+  std::vector<int> inputs(node.inputs.size(), -1), outputs;
+  for (int output = 0; output < std::ssize(node.outputs); ++output)
+    if (const auto updated = node.op->updates(output)) {
+      inputs[*updated] = value_of(node.inputs[*updated], work);
+      preserve(node.inputs[*updated], node, work, pending);
+    }
+  for (int i = 0; i < std::ssize(inputs); ++i)
+    if (inputs[i] < 0) inputs[i] = in_layout(value_of(node.inputs[i], work), node.op->accepts(i), &node);
   for (const Variable output : node.outputs) {
     if (const auto updated = node.op->updates(std::ssize(outputs))) {
       outputs.push_back(std::ssize(values_));

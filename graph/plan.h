@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <unordered_set>
 
 #include "weft/graph/graph.h"
 #include "weft/graph/plan_summary.h"
@@ -42,6 +43,8 @@ class Plan {
   PlanSummary summary() const;
 
  private:
+  using Nodes = std::unordered_set<const Node*>;
+
   struct Value {
     TensorView view;
     std::optional<int> block;  // None outside the arena.
@@ -63,7 +66,8 @@ class Plan {
   int add_view(int ancestor, const TensorView& view);
   void add_inputs(const Work& work);
   int add_output(Variable output);
-  void add_node(const Node& node, const Work& work);
+  void preserve(Variable version, const Node& writer, const Work& work, const Nodes& pending);
+  void add_node(const Node& node, const Work& work, const Nodes& pending);
   void add_step(const Node* node, std::string name, std::vector<int> inputs, std::vector<int> outputs,
                 const std::function<Kernel(const Operands&)>& bind);
   int value_of(Variable variable, const Work& work);

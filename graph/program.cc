@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <list>
+#include <set>
 #include <utility>
 
 #include "weft/graph/constants.h"
@@ -10,6 +11,29 @@
 #include "weft/runtime/require.h"
 
 namespace weft {
+namespace {
+
+/// The inputs that are read, and for each symbol of `nodes` that none of those has, the first input that gives its
+/// size.
+std::vector<Variable> needed_inputs(const Graph& graph, const std::vector<const Node*>& nodes) {
+  std::set<std::string> unknown;
+  for (const Node* node : nodes)
+    for (const Variable output : node->outputs)
+      for (const Dim& dim : output.shape())
+        if (!dim.fixed() && output.role() != Role::state) unknown.insert(dim.symbol);
+
+  const auto is_read = [](Variable input) { return !input.users().empty() || input.is_output(); };
+  std::vector<Variable> inputs = graph.variables(Role::input), needed;
+  std::ranges::stable_partition(inputs, is_read);
+  for (const Variable input : inputs) {
+    size_t given = 0;
+    for (const Dim& dim : input.shape()) given += unknown.erase(dim.symbol);
+    if (given > 0 || is_read(input)) needed.push_back(input);
+  }
+  return needed;
+}
+
+}  // namespace
 
 class Program::Runner {
  public:
@@ -77,8 +101,7 @@ class Program::Runner {
     Work work{.outside = [this](Variable variable) { return memory_of(variable); }};
     std::ranges::copy_if(graph.schedule(), std::back_inserter(work.nodes),
                          [](const Node* node) { return !node->outputs[0].is_constant(); });
-    std::ranges::copy_if(graph.variables(Role::input), std::back_inserter(work.inputs),
-                         [](Variable input) { return !input.users().empty() || input.is_output(); });
+    work.inputs = needed_inputs(graph, work.nodes);
     for (const Output& output : graph.outputs()) work.outputs.push_back(output.variable);
     return work;
   }

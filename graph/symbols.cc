@@ -21,11 +21,11 @@ Symbols::Symbols(const Work& work) {
   std::vector<Variable> variables = work.inputs;
   for (const Node* node : work.nodes) variables.insert(variables.end(), node->outputs.begin(), node->outputs.end());
   for (const Variable variable : variables) {
-    int64_t elements = 1;
+    int64_t elements = 1;  // A graph holds no variable for which this would overflow.
     for (const Dim& dim : variable.shape()) elements *= dim.size;
     for (const Dim& dim : variable.shape())
       if (Symbol* symbol = find(dim.symbol)) {
-        symbol->weight += elements;
+        symbol->weight = std::min(symbol->weight + elements, INT64_MAX / 2);
         symbol->exact |= &dim != variable.shape().data();
       }
   }
@@ -75,13 +75,13 @@ void Symbols::cut_to_live(Variable variable, TensorView& view) {
 }
 
 const std::vector<int64_t>& Symbols::capacities() {
-  int64_t total = 0;
-  for (const Symbol& symbol : symbols_) total += symbol.weight * symbol.value;
+  double total = 0;
+  for (const Symbol& symbol : symbols_) total += 1.0 * symbol.weight * symbol.value;
   std::ranges::transform(symbols_, capacities_.begin(), [&](const Symbol& symbol) {
     if (symbol.exact) return symbol.value;
     // A symbol that costs next to nothing, as `sequences` does beside `tokens`, goes in powers of two: fewer plans.
     const int64_t coarse = std::bit_ceil<uint64_t>(symbol.value);
-    return coarse * symbol.weight * 64 <= total ? coarse : bucket_capacity(symbol.value);
+    return 64.0 * coarse * symbol.weight <= total ? coarse : bucket_capacity(symbol.value);
   });
   return capacities_;
 }

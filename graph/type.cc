@@ -30,7 +30,7 @@ Shape Dims::resolve(const SymbolValues& values) const {
   for (const Dim& dim : *this) {
     const auto found = values.find(dim.symbol);
     require(dim.fixed() || found != values.end(), "nothing gives the size of '{}'", dim.symbol);
-    shape.push_back(dim.fixed() ? dim.size : dim.size * found->second);
+    shape.push_back(dim.fixed() ? dim.size : Shape{dim.size, found->second}.elements());
   }
   return shape;
 }

@@ -41,6 +41,14 @@ const Node* open_matmul(Variable variable) {
 
 bool has_activation(const Node& matmul) { return matmul.as<Matmul>()->activation != Activation::none; }
 
+/// Whether it is a dropout that has a gradient already, or is one. The two must number their rows alike.
+bool shares_its_mask(const Node& node) {
+  const auto* op = node.as<Dropout>();
+  return op && std::ranges::any_of(node.inputs[Dropout::key].users(), [&](const Node* other) {
+           return other != &node && other->as<Dropout>() && other->as<Dropout>()->site.salt == op->site.salt;
+         });
+}
+
 /// select_rows(f(x)) is f(select_rows(x)): the last layer computes only the rows that a head reads.
 bool select_rows_early(Graph& graph, const Node& node) {
   const Variable result = node.outputs[0];
@@ -50,7 +58,7 @@ bool select_rows_early(Graph& graph, const Node& node) {
     const auto* gather = user->as<Gather>();
     return gather && gather->selects && user->inputs[Gather::indices] == users[0]->inputs[Gather::indices];
   };
-  if (!std::ranges::all_of(users, selects_same_rows)) return false;
+  if (!std::ranges::all_of(users, selects_same_rows) || shares_its_mask(node)) return false;
 
   std::vector<Variable> inputs = node.inputs;
   for (int i = 0; i < std::ssize(inputs); ++i)
@@ -141,6 +149,7 @@ bool fuse_activation(Graph& graph, const Node& node) {
 bool fuse_residual(Graph& graph, const Node& node) {
   const auto fuse_into = [&](const Node* producer, int slot, int side) {
     if (!producer || producer->inputs[slot] || producer->outputs[0] != node.inputs[side]) return false;
+    if (producer->outputs.size() > 1 && depends_on(node.inputs[1 - side], *producer)) return false;
     std::vector<Variable> inputs = producer->inputs;
     inputs[slot] = node.inputs[1 - side];
     const std::vector<Variable> outputs = graph.add(producer->op, inputs);
@@ -228,7 +237,7 @@ bool fuse_sum_into_norm(Graph& graph, const Node& node) {
 void fuse_before_gradients(Graph& graph) {
   rewrite(graph, {fuse_bias, fold_scale});
   rewrite(graph, {merge_siblings});
-  rewrite(graph, {select_rows_early});
+  rewrite(graph, {select_rows_early}, Sweep::backwards);
   rewrite(graph, {share_loss_with_gradients});
   rewrite(graph, {fuse_projection_into_loss});
 }

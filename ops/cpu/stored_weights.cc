@@ -57,6 +57,20 @@ bool gather_from_storage(Graph& graph, const Node& node) {
   return true;
 }
 
+/// Looks through so many views and stacks.
+Variable narrowest(Variable matrix, int depth) {
+  const Node* node = matrix.producer();
+  if (!node || matrix.dtype() != f32) return matrix;
+  if (const StoredMatrix* op = as_stored(matrix))
+    return op->values.dtype == f32 ? matrix
+                                   : matrix.graph().add<StoredMatrix>(node->inputs, op->values, op->values.dtype);
+  if (depth == 0 || (!node->as<ViewOp>() && !stacks_rows(*node))) return matrix;
+  std::vector<Variable> parts;
+  for (const Variable input : node->inputs) parts.push_back(narrowest(input, depth - 1));
+  const auto is_alike = [&](Variable part) { return part.dtype() != f32 && part.dtype() == parts[0].dtype(); };
+  return std::ranges::all_of(parts, is_alike) ? matrix.graph().add(node->op, parts)[0] : matrix;
+}
+
 }  // namespace
 
 std::string StoredMatrix::recipe() const { return fmt::format("{} {} {}", values.data, values.dtype, values.shape); }
@@ -81,17 +95,6 @@ void expose_stored_weights(Graph& graph, const Weights& weights) {
   rewrite(graph, {gather_from_storage});
 }
 
-Variable narrowest(Variable matrix) {
-  const Node* node = matrix.producer();
-  if (!node || matrix.dtype() != f32) return matrix;
-  if (const StoredMatrix* op = as_stored(matrix))
-    return op->values.dtype == f32 ? matrix
-                                   : matrix.graph().add<StoredMatrix>(node->inputs, op->values, op->values.dtype);
-  if (!node->as<ViewOp>() && !stacks_rows(*node)) return matrix;
-  std::vector<Variable> parts;
-  std::ranges::transform(node->inputs, std::back_inserter(parts), narrowest);
-  const auto is_alike = [&](Variable part) { return part.dtype() != f32 && part.dtype() == parts[0].dtype(); };
-  return std::ranges::all_of(parts, is_alike) ? matrix.graph().add(node->op, parts)[0] : matrix;
-}
+Variable narrowest(Variable matrix) { return narrowest(matrix, 4); }
 
 }  // namespace weft

@@ -46,7 +46,7 @@ bool fuse_gathered_indices(Graph& graph, const Node& node) {
   const auto* fused = node.as<FusedGather>();
   if (fused ? bool(node.inputs[FusedGather::list]) : !gathers_embeddings(&node)) return false;
   const Node* listed = absorbable<Gather>(node.inputs[FusedGather::indices]);
-  if (!listed) return false;
+  if (!listed || listed->inputs[Gather::table].shape().rank() != 1) return false;
   std::vector<Variable> inputs = node.inputs;
   inputs.resize(FusedGather::added_indices + 1);
   inputs[FusedGather::indices] = listed->inputs[Gather::indices];

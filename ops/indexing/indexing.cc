@@ -5,6 +5,7 @@
 #include "weft/ops/indexing/op.h"
 #include "weft/ops/indexing/padded.h"
 #include "weft/ops/layout/layout.h"
+#include "weft/ops/layout/spare_rows.h"
 
 namespace weft {
 namespace {
@@ -55,7 +56,7 @@ Variable select_rows(Variable x, Variable indices) {
 Variable scatter(Variable state, Variable indices, Variable values) {
   require(indices.shape().rank() == 1, "scatter: the indices have shape {}, not [n]", indices.shape());
   require_type("scatter", "the tensor of values", values, rows_at("scatter", state, indices));
-  return state.graph().add<Scatter>({state, indices, values});
+  return state.graph().add<Scatter>({state, with_zeros_in_spare_rows(indices), values});
 }
 
 }  // namespace weft

@@ -4,6 +4,7 @@
 #include "weft/ops/checks.h"
 #include "weft/ops/elementwise/elementwise.h"
 #include "weft/ops/layout/layout.h"
+#include "weft/ops/layout/spare_rows.h"
 #include "weft/ops/loss/op.h"
 
 namespace weft {
@@ -40,7 +41,8 @@ CrossEntropy cross_entropy(Variable logits, Variable labels, Variable weights, f
   require_type(op, "the tensor of labels", labels, {i32, {logits.shape()[0]}});
   require_type(op, "the tensor of weights", weights, {f32, {logits.shape()[0]}});
   require(0 <= smoothing && smoothing <= 1, "cross_entropy: the smoothing is {}, but must be from 0 to 1", smoothing);
-  const auto outputs = logits.graph().add(std::make_shared<Loss>(smoothing), {logits, labels, weights, {}, {}});
+  const auto outputs = logits.graph().add(std::make_shared<Loss>(smoothing),
+                                          {logits, labels, with_zeros_in_spare_rows(weights), {}, {}});
   return {outputs[Loss::loss], outputs[Loss::predictions]};
 }
 

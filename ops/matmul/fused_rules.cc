@@ -86,7 +86,8 @@ bool fuse_rotary_into_matmul(Graph& graph, const Node& node) {
     return user->outputs[0] == node.inputs[Rotary::x] || (read && read->begin >= turned->end);
   };
   if (result != turned->whole || result.dtype() == f32 || result.is_output() ||
-      !std::ranges::all_of(result.users(), leaves_them))
+      !std::ranges::all_of(result.users(), leaves_them) || depends_on(node.inputs[Rotary::positions], *product) ||
+      depends_on(node.inputs[Rotary::frequencies], *product))
     return false;
 
   const auto fused = std::make_shared<FusedMatmul>(*op);

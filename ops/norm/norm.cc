@@ -1,6 +1,9 @@
 // The arguments of the norms.
 #include "weft/ops/norm/norm.h"
 
+#include <algorithm>
+#include <cfloat>
+
 #include "weft/ops/checks.h"
 #include "weft/ops/norm/op.h"
 
@@ -19,6 +22,7 @@ Variable norm(Variable x, Variable scale, Variable shift, NormFormula formula) {
   require(formula.eps >= 0, "{}: eps is {}, but cannot be negative", op, formula.eps);
   require_type(op, "the scale", scale, {x.dtype(), {x.width()}});
   require_type(op, "the shift", shift, {x.dtype(), {x.width()}});
+  formula.eps = std::max(formula.eps, FLT_MIN);  // A spare row of zeros must stay finite.
   return x.graph().add<Norm>({x, scale, shift, {}}, formula);
 }
 

@@ -3,26 +3,16 @@
 
 #include "weft/ops/checks.h"
 #include "weft/ops/layout/layout.h"
+#include "weft/ops/layout/spare_rows.h"
 #include "weft/ops/matmul/matmul.h"
 #include "weft/ops/reduce/op.h"
 #include "weft/ops/sum_to/op.h"
 
 namespace weft {
-namespace {
-
-/// Its input as it is. It keeps a gradient that is the same for all rows out of spare ones, by allowing none.
-struct Exact : ViewOp {
-  std::string name() const override { return "exact"; }
-  std::vector<Type> infer(std::span<const Variable> inputs) const override { return {inputs[0].type()}; }
-  std::optional<TensorView> view(const TensorView& input, const Shape&) const override { return input; }
-  bool needs_exact_sizes() const override { return true; }
-};
-
-}  // namespace
 
 std::vector<Variable> SumRows::gradient(const Backward& backward) const {
   const Variable x = backward.inputs[0];
-  return {x.graph().add<Exact>({broadcast(cast(backward.gradients[0], x.dtype()), x.shape())})};
+  return {without_spare_rows(broadcast(cast(backward.gradients[0], x.dtype()), x.shape()))};
 }
 
 Variable sum_columns(Variable x) {

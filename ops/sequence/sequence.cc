@@ -41,7 +41,11 @@ std::string Pool::name() const {
 
 std::vector<Variable> Pool::gradient(const Backward& backward) const {
   const auto& in = backward.inputs;
-  return {in[x].graph().add<PoolGradient>({in[x], in[spans], backward.outputs[0], backward.gradients[0]}, pooling)};
+  // The gradient looks for each maximum in `x`, whose last bits may differ if it was computed again.
+  Variable pooled = backward.outputs[0];
+  if (pooling == Pooling::max && pooled.producer()->inputs[x] != in[x])
+    pooled = pooled.graph().add<Pool>({in[x], in[spans]}, pooling);
+  return {in[x].graph().add<PoolGradient>({in[x], in[spans], pooled, backward.gradients[0]}, pooling)};
 }
 
 Variable pool(Variable x, const Sequences& sequences, Pooling pooling) {

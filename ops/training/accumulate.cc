@@ -33,12 +33,18 @@ struct Clear : Op {
 };
 
 /// Lists the terms of a sum, such as a tied weight's gradient, as they are before any rounding.
-void add_terms(const PlacedGradient& gradient, size_t readers, std::vector<PlacedGradient>& terms) {
-  const Node* maker = gradient.values.users().size() == readers ? gradient.values.producer() : nullptr;
-  const auto* op = maker ? maker->as<Elementwise>() : nullptr;
-  const bool is_sum = op && op->formula == Elementwise::Formula{.combine = Combine::add};
-  if (!is_sum && !(maker && maker->as<Cast>() && maker->inputs[0].dtype() == f32)) return terms.push_back(gradient);
-  for (const Variable input : maker->inputs) add_terms({input, gradient.offset}, 1, terms);
+void add_terms(const PlacedGradient& gradient, std::vector<PlacedGradient>& terms) {
+  for (std::vector pending{gradient.values}; !pending.empty();) {
+    const Variable values = pending.back();
+    pending.pop_back();
+    const Node* maker = values.users().size() == (values == gradient.values ? 0 : 1) ? values.producer() : nullptr;
+    const auto* op = maker ? maker->as<Elementwise>() : nullptr;
+    const bool is_sum = op && op->formula == Elementwise::Formula{.combine = Combine::add};
+    if (is_sum || (maker && maker->as<Cast>() && maker->inputs[0].dtype() == f32))
+      pending.insert(pending.end(), maker->inputs.rbegin(), maker->inputs.rend());
+    else
+      terms.push_back({values, gradient.offset});
+  }
 }
 
 template <class T>
@@ -144,7 +150,7 @@ Kernel AccumulateRows::bind(const Operands& bound) const {
 Variable accumulate(Variable sums, const FlatLayout& layout, const std::vector<PlacedGradient>& gradients,
                     SliceMarks& marks, bool replaces) {
   std::vector<PlacedGradient> terms;
-  for (const PlacedGradient& gradient : gradients) add_terms(gradient, 0, terms);
+  for (const PlacedGradient& gradient : gradients) add_terms(gradient, terms);
   std::ranges::stable_sort(
       terms, {}, [](const PlacedGradient& term) { return term.values.producer() ? term.values.producer()->place : 0; });
   for (const PlacedGradient& term : terms) marks.expect(term.offset, term.size());

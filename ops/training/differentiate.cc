@@ -2,9 +2,11 @@
 #include "weft/ops/training/differentiate.h"
 
 #include <algorithm>
+#include <set>
 
 #include "weft/ops/checks.h"
 #include "weft/ops/layout/pad.h"
+#include "weft/ops/layout/spare_rows.h"
 #include "weft/ops/loss/op.h"
 #include "weft/ops/norm/op.h"
 
@@ -14,24 +16,40 @@ namespace {
 /// Gives the backward pass its activations: the forward pass's own, or ones that are made again from those it kept.
 class Activations {
  public:
-  explicit Activations(bool recompute) : recompute_(recompute) {}
+  Activations(const std::vector<const Node*>& forward, bool recompute) : recompute_(recompute) {
+    for (const Node* node : forward) turns_.emplace(node, turns_.size());
+  }
 
   std::vector<Variable> operator()(std::vector<Variable> variables) {
-    for (Variable& variable : variables) {
-      if (!recompute_ || is_kept(variable)) continue;
-      const Node& node = *variable.producer();
-      if (!again_.contains(variable.id())) {
-        const std::vector<Variable> inputs = (*this)(node.inputs);
-        const bool is_free = node.as<ViewOp>() && inputs == node.inputs;
-        const std::vector<Variable> outputs = is_free ? node.outputs : variable.graph().add(node.op, inputs);
-        for (size_t i = 0; i < outputs.size(); ++i) again_[node.outputs[i].id()] = outputs[i];
-      }
-      variable = again_[variable.id()];
+    if (!recompute_) return variables;
+    std::vector<const Node*> missing;
+    for (std::vector pending = variables; !pending.empty();) {
+      const Variable variable = pending.back();
+      pending.pop_back();
+      if (is_kept(variable) || !made_again_.insert(variable.producer()).second) continue;
+      missing.push_back(variable.producer());
+      std::ranges::copy(variable.producer()->inputs, std::back_inserter(pending));
     }
-    return variables;
+    std::ranges::sort(missing, {}, [&](const Node* node) { return turns_.at(node); });
+    for (const Node* node : missing) make_again(*node);
+    return latest(std::move(variables));
   }
 
  private:
+  void make_again(const Node& node) {
+    const std::vector<Variable> inputs = latest(node.inputs);
+    if (node.as<ViewOp>() && inputs == node.inputs) return;
+    const std::vector<Variable> outputs = node.outputs[0].graph().add(node.op, inputs);
+    for (size_t i = 0; i < outputs.size(); ++i)
+      if (!is_kept(node.outputs[i])) again_[node.outputs[i].id()] = outputs[i];
+  }
+
+  std::vector<Variable> latest(std::vector<Variable> variables) const {
+    for (Variable& variable : variables)
+      if (const auto found = again_.find(variable.id()); found != again_.end()) variable = found->second;
+    return variables;
+  }
+
   /// Norms read the residual stream, which is all that passes from one part of a block to the next.
   static bool is_kept(Variable variable) {
     if (!variable || variable.role() != Role::computed || variable.is_constant() || !is_float(variable.dtype()))
@@ -42,6 +60,8 @@ class Activations {
   }
 
   bool recompute_;
+  std::map<const Node*, size_t> turns_;  // In the forward pass.
+  std::set<const Node*> made_again_;
   std::map<int, Variable> again_;
 };
 
@@ -73,10 +93,10 @@ std::vector<Variable> gradients(Variable result, const std::vector<Variable>& va
     return found.empty() ? Variable() : found[0];
   };
   if (is_varying(result))
-    terms[result.id()] = {options.start ? options.start
+    terms[result.id()] = {options.start ? with_zeros_in_spare_rows(options.start)
                                         : graph.constant(Tensor::from(std::vector{1.f}).reshape({}), result.dtype())};
 
-  Activations activations(options.recompute);
+  Activations activations(nodes, options.recompute);
   const auto go_back_through = [&](const Node& node) {
     std::vector<Variable> of_outputs(node.outputs.size());
     std::ranges::transform(node.outputs, of_outputs.begin(), total);
