@@ -29,14 +29,25 @@ uint32_t checksum_of(const Batch& batch) {
 }
 
 /// The Trainer would refuse it too, but only at its step, and without its place.
-std::string unknown_id(const Batch& batch, const Facts& facts) {
-  if (facts.graph) return "";
-  const auto& target = batch.target_ids.empty() ? batch.target_ids : batch.labels;
-  for (const auto& [ids, size] :
-       {std::pair{&batch.ids, facts.vocabulary_size}, {&target, facts.target_vocabulary_size}})
-    for (const int32_t id : *ids)
-      if (id < 0 || id >= size) return fmt::format("the id {} is not among the model's {}", id, size);
-  return "";
+void require_known_ids(const Batch& batch, const Facts& facts) {
+  const auto require_below = [](int64_t size, int32_t id) {
+    require(id >= 0 && id < size, "the id {} is not among the model's {}", id, size);
+  };
+  if (facts.graph) return;
+  for (const int32_t id : batch.ids) require_below(facts.vocabulary_size, id);
+  for (const int32_t label : batch.labels) {
+    if (!batch.target_ids.empty()) require_below(facts.target_vocabulary_size, label);
+    // A mask may have taken its place among the ids.
+    if (facts.head == Head::masked_lm && label != ignored_label) require_below(facts.vocabulary_size, label);
+  }
+}
+
+/// Calls `body`, and puts the example's place in front of its errors. Only then is that found, since it costs a read.
+template <class Body>
+auto at_example(const Examples& examples, int64_t index, const Body& body) try {
+  return body();
+} catch (const Error&) {
+  return within(examples.place(index), []() -> decltype(body()) { throw; });
 }
 
 }  // namespace
@@ -49,8 +60,7 @@ DataSet::DataSet(const std::string& name, std::shared_ptr<const Examples> exampl
     try {
       const std::optional<Batch> batch = collate(index, 0);
       if (!batch || batch->label_count() == 0) return {};
-      if (const std::string fault = unknown_id(*batch, model.facts()); !fault.empty())
-        fail("{}: {}", examples_->place(index), fault);
+      at_example(*examples_, index, [&] { require_known_ids(*batch, model.facts()); });
       return {"", false, batch->truncated > 0, batch->tokens(), batch->group, checksum_of(*batch)};
     } catch (const OutOfMemory&) {
       throw;  // The record is not to blame, and must not be skipped.
@@ -98,11 +108,7 @@ DataSet::DataSet(const std::string& name, std::shared_ptr<const Examples> exampl
 std::optional<Batch> DataSet::collate(int64_t index, uint64_t seed) const {
   const std::optional<TrainingExample> example = examples_->at(index);
   if (!example) return std::nullopt;
-  try {
-    return collator_(*example, split_mix(seed, index));
-  } catch (const Error&) {
-    return within(examples_->place(index), []() -> Batch { throw; });  // Finding the place costs a read.
-  }
+  return at_example(*examples_, index, [&] { return collator_(*example, split_mix(seed, index)); });
 }
 
 DataSet DataSet::take(int64_t count, bool from_end) {

@@ -204,6 +204,9 @@ TEST_F(Train, SaysWhatItCutsAndSkipsAndWhereARecordIsBad) {
 )");
   expect_failure("weft train job.yaml --train-data a.jsonl", "a.jsonl:5: text: expected a string");
   expect_failure("head -4 a.jsonl >b.jsonl; weft train job.yaml --train-data b.jsonl", "b.jsonl:4: the id 9999");
+  expect_failure(
+      R"(echo '{"ids": [9999]}' >c.jsonl; weft train job.yaml --train-data c.jsonl --task masked-lm --model $M/bert)",
+      "c.jsonl:1: the id 9999");
   EXPECT_THAT(succeed("weft train job.yaml --train-data a.jsonl --skip-bad-records").log,
               AllOf(HasSubstr("cut 1 of 5 examples to the longest allowed; the first is a.jsonl:3"),
                     HasSubstr("skipped 1 of 5 examples with nothing to learn from; the first is a.jsonl:2"),
