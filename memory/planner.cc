@@ -48,23 +48,52 @@ size_t peak_live(const std::vector<Root>& roots) {
   return peak;
 }
 
+/// The roots that have an offset. They are listed by windows of time, so that a long graph is not searched whole for
+/// each.
+class Placed {
+ public:
+  void add(const Root& root) {
+    for (int window = window_of(root.block.first); window <= window_of(root.block.last); ++window) {
+      std::vector<const Root*>& list = by_window_[window];
+      list.insert(std::ranges::upper_bound(list, root.block.offset, {}, offset_of), &root);
+    }
+  }
+
+  /// Those that are alive together with `root`, by offset. The list lasts until the next call.
+  const std::vector<const Root*>& meeting(const Root& root) {
+    found_.clear();
+    for (int first = window_of(root.block.first), window = first; window <= window_of(root.block.last); ++window) {
+      const auto known = std::ssize(found_);
+      for (const Root* other : by_window_[window])
+        if (root.meets(*other) && (window == first || window_of(other->block.first) == window)) found_.push_back(other);
+      std::ranges::inplace_merge(found_, found_.begin() + known, {}, offset_of);
+    }
+    return found_;
+  }
+
+ private:
+  static int window_of(int step) { return step / 2048; }
+  static size_t offset_of(const Root* root) { return root->block.offset; }
+
+  std::map<int, std::vector<const Root*>> by_window_;  // Each by offset.
+  std::vector<const Root*> found_;
+};
+
 /// Puts each root in turn into the tightest gap among those that it meets, and returns the arena's size.
 size_t place_in_order(std::vector<Root>& roots) {
-  std::vector<const Root*> placed;  // By offset.
+  Placed placed;
   size_t size = 0;
   for (Root& root : roots) {
     std::optional<size_t> best;
     size_t best_gap = SIZE_MAX, start = 0;
-    for (const Root* other : placed) {
-      if (!root.meets(*other)) continue;
+    for (const Root* other : placed.meeting(root)) {
       const size_t limit = other->block.offset;
       if (start + root.block.size <= limit && limit - start < best_gap) best = start, best_gap = limit - start;
       start = std::max<size_t>(start, round_up(other->end(), root.block.alignment));
     }
     root.block.offset = best.value_or(start);
     size = std::max(size, root.end());
-    const auto offset_of = [](const Root* other) { return other->block.offset; };
-    placed.insert(std::ranges::upper_bound(placed, root.block.offset, {}, offset_of), &root);
+    placed.add(root);
   }
   return size;
 }

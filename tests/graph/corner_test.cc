@@ -125,6 +125,16 @@ TEST_P(Corners, AConstantThatIsReadTwiceIsFoldedOnce) {
   EXPECT_THAT(run({{"x", ones}}).at("y"), Each(1));
 }
 
+TEST(Graph, MayBeTensOfThousandsOfOpsDeep) {
+  Graph graph;
+  const Variable x = graph.input("x", f32, {1, 1});
+  Variable factor = graph.constant(Tensor::from(Floats{3})), y = x;
+  for (int i = 0; i < 30'000; ++i) factor = relu(factor), y = relu(y);
+  graph.output("y", select_rows(y * factor, graph.constant(Tensor::from(Integers{0}))));
+  Program program = compile(graph, Context("cpu", {.threads = 1}));
+  EXPECT_THAT(program.run({{"x", Tensor::from(Floats{2}, {1, 1})}}).at("y").values<float>(), ElementsAre(6));
+}
+
 TEST_P(Corners, MoreTokensThanKernelsCanCountAreRefused) {
   graph.output("y", pack_evenly(graph, rows, 1 << 30).positions);
   graph.input("x", f32, {rows, 1});

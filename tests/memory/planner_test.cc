@@ -33,9 +33,11 @@ TEST(Planner, NoTwoLiveBuffersOverlap) {
     const auto below = [&](size_t limit) { return static_cast<int>(random() % limit); };
     std::vector<Block> blocks;
     std::vector<int> roots;
+    const int stretch = seed % 2 ? 1 : 512;  // The planner takes a long graph in parts.
     for (int index = 0, count = 1 + below(60); index < count; ++index) {
-      Block block{.size = 1u + below(1 << below(20)), .first = below(40), .alignment = size_t{1} << below(10)};
-      block.last = block.first + below(1 + below(20));
+      Block block{
+          .size = 1u + below(1 << below(20)), .first = stretch * below(40), .alignment = size_t{1} << below(10)};
+      block.last = block.first + stretch * below(1 + below(20));
       if (index > 0 && below(3) == 0) {
         block.ancestor = below(index);
         block.size = 1 + below(blocks[*block.ancestor].size);

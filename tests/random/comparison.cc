@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstring>
+#include <numeric>
 
 #include "tests/random/reference.h"
 #include "weft/ops/compile.h"
@@ -18,6 +19,11 @@ Variable named(const Graph& graph, Role role, const std::string& name) {
   return found == variables.end() ? Variable() : *found;
 }
 
+double dot(const Tensor& left, const Tensor& right) {
+  const std::span<float> values = left.span<float>();
+  return std::inner_product(values.begin(), values.end(), right.span<float>().begin(), 0.0);
+}
+
 /// Adds the output "NAME.slope" for each named parameter, and for each input whose name starts with "input".
 void add_gradients(Graph& graph) {
   std::vector<Variable> variables;
@@ -29,6 +35,37 @@ void add_gradients(Graph& graph) {
   const std::vector<Variable> found = gradients(result, variables, {named(graph, Role::input, "result.gradient")});
   for (size_t i = 0; i < found.size(); ++i)
     if (found[i]) graph.output(variables[i].name() + ".slope", found[i]);
+}
+
+/// The reference has the same gradient rules as the rest. This checks them: along a random direction, the slope lies
+/// between the differences to either side, which also holds at a kink.
+void compare_with_differences(const RandomGraph& drawn, const Graph& differentiated, const Reference& reference) {
+  constexpr float step = 1e-3f;
+  Dice dice(0);
+  Tensors directions;
+  double slope = 0, squares = 0;
+  for (const auto& [output, variable] : differentiated.outputs()) {
+    if (!output.ends_with(".slope") || variable.dtype() != f32) continue;
+    const Tensor &gradient = reference[output], direction = dice.floats(gradient.shape);
+    slope += dot(gradient, direction), squares += dot(gradient, gradient);
+    directions[output.substr(0, output.rfind('.'))] = direction;
+  }
+
+  const Variable given = named(drawn.graph, Role::input, "result.gradient");
+  const Tensor start = given ? drawn.inputs.at(given.name()).to(given.dtype()).to(f32) : Tensor::from(std::vector{1.f});
+  const auto difference = [&](float length) {
+    Tensors weights = drawn.weights, inputs = drawn.inputs;
+    for (const auto& [name, direction] : directions) {
+      Tensor& values = (weights.contains(name) ? weights : inputs).at(name);
+      values = values.to(f32);
+      for (const float* along = direction.span<float>().data(); float& value : values.span<float>())
+        value += length * *along++;
+    }
+    return (dot(Reference(drawn.graph, weights, inputs)["result"], start) - dot(reference["result"], start)) / length;
+  };
+  const double ahead = difference(step), behind = difference(-step);
+  const double rounding = 1e-5 * (1 + std::sqrt(dot(reference["result"], reference["result"]))) / step;
+  EXPECT_NEAR(slope, (ahead + behind) / 2, std::abs(ahead - behind) + 0.03 * std::sqrt(squares) + rounding);
 }
 
 void expect_admitted(Reference& reference, const Tensors& found) {
@@ -113,6 +150,7 @@ bool compare_all_ways(const RandomGraph& drawn, const Context& tuned, const Cont
   EXPECT_NO_THROW(compare_programs(drawn, graph, reference, tuned, general));
   if (drawn.is_differentiated) {
     EXPECT_NO_THROW(compare_learner(drawn, graph, reference, tuned));
+    if (drawn.dtype == f32 && !tuned.device().is_cuda()) compare_with_differences(drawn, graph, reference);
   }
   if (result.total_part_count() > failures) ADD_FAILURE() << "The graph is\n" << listing(graph);
   return true;
