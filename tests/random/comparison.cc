@@ -69,7 +69,10 @@ void compare_with_differences(const RandomGraph& drawn, const Graph& differentia
 }
 
 void expect_admitted(Reference& reference, const Tensors& found) {
-  for (const auto& [name, values] : found) ASSERT_TRUE(reference.admits(name, values));
+  for (const auto& [name, values] : found) {
+    if (values.dtype == i32) continue;  // A near tie may go either way, so these are only compared between runs.
+    ASSERT_TRUE(reference.admits(name, values));
+  }
 }
 
 void expect_same_bits(const Tensors& found, const Tensors& expected, const std::string& how) {

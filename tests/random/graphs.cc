@@ -41,7 +41,7 @@ class Builder {
     const std::vector<Move> others{&Builder::map,   &Builder::combine,  &Builder::combine,  &Builder::view,
                                    &Builder::view,  &Builder::join,     &Builder::convert,  &Builder::select,
                                    &Builder::embed, &Builder::classify, &Builder::convolve, &Builder::remember,
-                                   &Builder::label, &Builder::turn};
+                                   &Builder::label, &Builder::turn,     &Builder::pair_up};
     if (dice_.percent(30))
       embed();
     else
@@ -178,6 +178,11 @@ class Builder {
     return pool_.emplace_back(x);
   }
 
+  /// Integers are no part of the pool.
+  void show(Variable choices) {
+    if (dice_.percent(50)) graph_.output("choices" + std::to_string(choices.id()), choices);
+  }
+
   Variable find(const std::function<bool(Variable)>& suits, int latest_chance = 75) {
     std::vector<Variable> suitable;
     std::ranges::copy_if(pool_, std::back_inserter(suitable), suits);
@@ -213,7 +218,8 @@ class Builder {
     const Variable gain = dice_.percent(90) ? vector_for(x, x.width(), 1) : Variable();
     const Variable shift = kind > 4 && dice_.percent(80) ? vector_for(x, x.width()) : Variable();
     const float eps = dice_.one_of({1e-5f, 1e-5f, 1e-12f, 0.1f, 0.f});
-    return keep(kind > 4 ? layer_norm(x, gain, shift, eps) : rms_norm(x, gain, eps));
+    // Centring one value leaves nothing but the rounding within the op, which the reference does not imitate.
+    return keep(kind > 4 && x.width() > 1 ? layer_norm(x, gain, shift, eps) : rms_norm(x, gain, eps));
   }
 
   Variable drop(Variable x) { return dice_.percent(made_.is_differentiated ? 40 : 5) ? keep(dropout(x, 0.25f)) : x; }
@@ -286,6 +292,7 @@ class Builder {
       return cross_attention(queries, keys, values, sequences_, pack(lengths, symbol("sources")).spans, options);
     }
     if (!options.causal && dice_.percent(15)) {
+      show(cluster_queries(queries, sequences_, heads, {.clusters = 3}).of_queries);
       const Clusters clusters{indices({tokens_, heads}, 3), 3};
       return clustered_attention(queries, keys, values, sequences_, options, clusters, dice_.one_of({0, 1200}));
     }
@@ -353,6 +360,15 @@ class Builder {
     keep(concat(parts, axis));
   }
 
+  /// Values with two symbols in their shape, which few ops take.
+  void pair_up() {
+    const Variable x = token_rows();
+    const int64_t width = x.width();
+    if (elements({members_, tokens_, width}) > most_elements()) return;
+    const Variable pairs = x * operand({x.dtype(), {members_, 1, dice_.percent(50) ? width : 1}});
+    keep(sum(silu(dice_.percent(50) ? pairs : transpose(pairs, 0, 1))));
+  }
+
   void convert() {
     const Variable x = find(is_anything);
     keep(cast(x, x.dtype() == made_.dtype ? dice_.one_of({f32, f16, bf16}) : made_.dtype));
@@ -398,7 +414,9 @@ class Builder {
         const Variable weights = dice_.percent(80) ? floats({f32, rows}, "weights" + std::to_string(labels.id()))
                                                    : broadcast(graph_.constant(dice_.floats({1})), rows);
         if (dice_.percent(50)) x = cast(x, f32);
-        keep(cross_entropy(x, labels, weights, dice_.one_of({0.f, 0.1f})).loss);
+        const CrossEntropy entropy = cross_entropy(x, labels, weights, dice_.one_of({0.f, 0.1f}));
+        keep(entropy.loss);
+        show(entropy.predictions);
       }
     }
   }
@@ -408,6 +426,7 @@ class Builder {
     const int64_t count = dice_.between(1, 7);
     const Variable logits = product(x, count, true);
     const Crf crf{parameter(x.dtype(), {count}), parameter(x.dtype(), {count}), parameter(x.dtype(), {count, count})};
+    show(crf_decode(logits, crf, sequences_));
     keep(made_.is_differentiated || dice_.percent(50) ? crf_loss(logits, crf, sequences_, indices({tokens_}, count))
                                                       : crf_marginals(logits, crf, sequences_));
   }
@@ -429,6 +448,7 @@ class Builder {
       x = keep(conv2d(x, weight, dice_.percent(60) ? vector_for(x, filters) : Variable(), options));
     }
     const int64_t channels = x.shape()[1].size, groups = divisor_of(channels);
+    if (groups == channels && x.shape()[2] == 1 && x.shape()[3] == 1) return;  // As for a layer norm of one value.
     const Variable gain = dice_.percent(80) ? vector_for(x, channels, 1) : Variable();
     x = keep(group_norm(x, groups, gain, dice_.percent(80) ? vector_for(x, channels) : Variable()));
     if (dice_.percent(60)) keep(silu(x));
