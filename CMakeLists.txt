@@ -14,6 +14,7 @@ endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/compiler.cmake)
@@ -46,7 +47,6 @@ target_link_libraries(weft PRIVATE weft_options weft_dependencies ${CMAKE_DL_LIB
 if(WEFT_HAS_CUDA)
   target_link_libraries(weft PRIVATE CUDA::cudart_static)
   # Where it finds cuBLAS at run time.
-  set_property(TARGET weft APPEND PROPERTY BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR})
   set_property(TARGET weft APPEND PROPERTY INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
 endif()
 include(cmake/simd.cmake)

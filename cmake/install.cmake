@@ -21,7 +21,10 @@ install(CODE [[
 ]])
 
 file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_property(TARGET weft_command APPEND PROPERTY INSTALL_RPATH $ORIGIN/${to_libraries})
+set_property(TARGET weft_command APPEND PROPERTY INSTALL_RPATH $ORIGIN/${to_libraries} $ORIGIN/../lib)
+# They are linked as they will be installed. To make room for a later change, CMake would pad their search path with an
+# empty entry, and the loader would then take libraries from the current folder: a downloaded model's, perhaps.
+set_target_properties(weft weft_command PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
 install(FILES LICENSE CHANGELOG.md TYPE DOC)
 install(TARGETS weft_command)
 install(TARGETS weft EXPORT weft INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

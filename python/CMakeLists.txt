@@ -14,8 +14,8 @@ file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/include/weft/
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 nanobind_add_module(_weft NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(_weft PRIVATE weft weft_options fmt::fmt)
-set_target_properties(_weft PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package}
-                                       INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
+set_target_properties(_weft PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} BUILD_WITH_INSTALL_RPATH ON
+                                       INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR};$ORIGIN/../../lib")
 nanobind_add_stub(weft_stub MODULE _weft OUTPUT ${package}/_weft.pyi PYTHON_PATH ${package} DEPENDS _weft)
 
 # A wheel holds the library and the command too.
