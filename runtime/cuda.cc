@@ -1,8 +1,13 @@
 // The calls into the CUDA runtime.
 #include "weft/runtime/cuda.h"
 
+#include <cuda.h>
+
+#include "weft/runtime/cuda_owner.h"
 #include "weft/runtime/cuda_status.h"
+#include "weft/runtime/library.h"
 #include "weft/runtime/require.h"
+#include "weft/runtime/shape.h"
 
 namespace weft::cuda {
 namespace {
@@ -20,13 +25,27 @@ int capability(Device device) {
          attribute(device, cudaDevAttrComputeCapabilityMinor);
 }
 
-/// Failures are ignored: they come from a process that is ending, or from a device that has already reported one.
-void release(Device device, void* data) {
-  int current = 0;
-  if (cudaGetDevice(&current) != cudaSuccess || cudaSetDevice(device.index) != cudaSuccess) return;
+/// The driver's calls, for where the runtime's would first make a context on the thread's device: by default GPU 0.
+class Driver {
+  const Library library_{"libcuda.so.1"};
+
+ public:
+  WEFT_LOADED(cuCtxGetCurrent);
+  WEFT_LOADED(cuCtxSetCurrent);
+  WEFT_LOADED(cuEventSynchronize);
+};
+
+const Driver& driver() {
+  static const Driver loaded;
+  return loaded;
+}
+
+/// What a DeviceScope goes back to, in place of a device's number.
+constexpr int no_context = -2;
+
+void free_in_order(void* data) {
   cudaFreeAsync(data, cudaStreamPerThread);
   cudaStreamSynchronize(cudaStreamPerThread);  // The pool gives memory back only here.
-  cudaSetDevice(current);
 }
 
 }  // namespace
@@ -40,8 +59,9 @@ void check(cudaError_t status, const char* action) {
 }
 
 std::string obstacle(Device device) {
-  int driver = 0, count = 0;
-  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) return "no NVIDIA driver is installed";
+  int version = 0, count = 0;
+  if (cudaDriverGetVersion(&version) != cudaSuccess || version == 0)
+    return "no NVIDIA driver is installed, or its libcuda.so.1 cannot be loaded";
   if (const cudaError_t status = cudaGetDeviceCount(&count)) return cudaGetErrorString(status);
   if (device.index >= count) return fmt::format("this machine has {} GPU{}", count, count == 1 ? "" : "s");
   if (const int found = capability(device); found < oldest_capability)
@@ -62,16 +82,24 @@ size_t free_bytes(Device device) {
   return free;
 }
 
+Device current_device() {
+  int index = 0;
+  check(cudaGetDevice(&index), "reading the current device");
+  return Device::cuda(index);
+}
+
 DeviceScope::DeviceScope(Device device) {
   if (!device.is_cuda()) return;
-  int current = 0;
-  check(cudaGetDevice(&current), "reading the current device");
-  if (current == device.index) return;
-  check(cudaSetDevice(device.index), "choosing the device");
-  previous_ = current;
+  const Device current = current_device();
+  CUcontext context = nullptr;
+  driver().cuCtxGetCurrent(&context);
+  if (context && current == device) return;
+  check(cudaSetDevice(device.index), "starting to use the GPU");
+  previous_ = context ? current.index : no_context;
 }
 
 DeviceScope::~DeviceScope() {
+  if (previous_ == no_context) driver().cuCtxSetCurrent(nullptr);
   if (previous_ >= 0) cudaSetDevice(previous_);
 }
 
@@ -80,8 +108,8 @@ std::shared_ptr<void> allocate(Device device, size_t bytes) {
   void* data = nullptr;
   // Ordered on an idle stream, since cudaFree would wait for all that the host program has queued on the device.
   check(cudaMallocAsync(&data, bytes, cudaStreamPerThread),
-        fmt::format("allocating {} MiB on {}", bytes >> 20, device).c_str());
-  std::shared_ptr<void> memory(data, [device](void* allocated) { release(device, allocated); });
+        fmt::format("allocating {} MiB on {}", ceil_div(bytes, 1 << 20), device).c_str());
+  std::shared_ptr<void> memory = own(data, free_in_order);
   wait(cudaStreamPerThread);
   return memory;
 }
@@ -90,21 +118,21 @@ std::shared_ptr<void> allocate_pinned(Device device, size_t bytes) {
   const DeviceScope scope(device);
   void* data = nullptr;
   check(cudaHostAlloc(&data, bytes, cudaHostAllocPortable), "allocating pinned memory");
-  return {data, cudaFreeHost};
+  return own(data, cudaFreeHost);
 }
 
 std::shared_ptr<CUstream_st> make_stream(Device device) {
   const DeviceScope scope(device);
   Stream stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "making a stream");
-  return {stream, cudaStreamDestroy};
+  return own(stream, cudaStreamDestroy);
 }
 
 std::shared_ptr<CUevent_st> make_event(Device device) {
   const DeviceScope scope(device);
   Event event = nullptr;
   check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "making an event");
-  return {event, cudaEventDestroy};
+  return own(event, cudaEventDestroy);
 }
 
 void copy(void* to, const void* from, size_t bytes, Stream stream) {
@@ -137,7 +165,7 @@ std::shared_ptr<CUgraphExec_st> capture(Stream stream, const std::function<void(
   check(status, "capturing a graph");
   Replay replay = nullptr;
   check(cudaGraphInstantiate(&replay, graph.get()), "instantiating a graph");
-  return {replay, cudaGraphExecDestroy};
+  return own(replay, cudaGraphExecDestroy);
 }
 
 bool is_reached(Event event) {
@@ -148,6 +176,7 @@ bool is_reached(Event event) {
 
 void wait(Stream stream) { check(cudaStreamSynchronize(stream), "running queued work"); }
 
-void wait(Event event) { check(cudaEventSynchronize(event), "running queued work"); }
+// Callers wait for events with no device current. The driver and the runtime number their errors alike.
+void wait(Event event) { check(static_cast<cudaError_t>(driver().cuEventSynchronize(event)), "running queued work"); }
 
 }  // namespace weft::cuda

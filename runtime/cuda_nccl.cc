@@ -4,6 +4,7 @@
 // replay only graphs that they have captured together, and ranks with batches of different sizes have different plans.
 #include <nccl.h>
 
+#include "weft/runtime/cuda_owner.h"
 #include "weft/runtime/cuda_status.h"
 #include "weft/runtime/library.h"
 #include "weft/runtime/require.h"
@@ -18,7 +19,7 @@ std::shared_ptr<CUstream_st> make_urgent_stream() {
   cuda::check(cudaDeviceGetStreamPriorityRange(&least, &greatest), "reading the streams' priorities");
   cuda::Stream stream = nullptr;
   cuda::check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, greatest), "making a stream");
-  return {stream, cudaStreamDestroy};
+  return cuda::own(stream, cudaStreamDestroy);
 }
 
 void queue_wait(cuda::Stream stream, cuda::Event event) {

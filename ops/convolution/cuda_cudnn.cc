@@ -2,7 +2,7 @@
 #include <array>
 
 #include "weft/ops/convolution/op.h"
-#include "weft/runtime/library.h"
+#include "weft/runtime/cudnn.h"
 #include "weft/runtime/require.h"
 
 namespace weft::cuda {
@@ -21,26 +21,19 @@ constexpr int algorithm = 1;
 int data_type(DType dtype) { return dtype == f32 ? 0 : dtype == f16 ? 2 : 9; }
 bool is_unsupported(Status status) { return status / 1000 == 3; }
 
-const Library& library() {
-  static const Library loaded("libcudnn.so.9");
-  return loaded;
-}
-
 /// The types of the arguments make the signature.
 template <class... Arguments>
 Status call(const char* function, Arguments... arguments) {
-  return library().find<Status(Arguments...)>(function)(arguments...);
+  return cudnn_library().find<Status(Arguments...)>(function)(arguments...);
 }
 
-void check(Status status) {
-  if (status != 0) fail("conv2d: cuDNN failed: {}", library().find<const char*(Status)>("cudnnGetErrorString")(status));
-}
+void check(Status status) { check_cudnn(status, "running conv2d"); }
 
 /// `kind` is Tensor, Filter or Convolution.
 std::shared_ptr<void> make_descriptor(std::string_view kind) {
   Descriptor made = nullptr;
   check(call(fmt::format("cudnnCreate{}Descriptor", kind).c_str(), &made));
-  return {made, library().find<Status(Descriptor)>(fmt::format("cudnnDestroy{}Descriptor", kind).c_str())};
+  return {made, cudnn_library().find<Status(Descriptor)>(fmt::format("cudnnDestroy{}Descriptor", kind).c_str())};
 }
 
 std::shared_ptr<void> describe(const TensorView& view, bool is_filter) {
