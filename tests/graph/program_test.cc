@@ -125,7 +125,8 @@ TEST(Plan, CopiesOnlyWhereNoViewExists) {
   for (const bool swapped : {false, true}) {
     Graph graph;
     const Variable x = graph.input("x", f32, {2, 3, 4, 5});
-    graph.output("y", relu(reshape(swapped ? transpose(x, 1, 2) : slice(x, 3, 1, 5), {swapped ? 8 : 24, -1})));
+    graph.output(
+        "y", relu(reshape(swapped ? transpose(x, 1, 2) : slice(x, 3, 1, 5), swapped ? Dims{2, 4, -1} : Dims{24, -1})));
     EXPECT_EQ(op_names(compile(graph, Context("cpu")).summarize({})).size(), swapped ? 2 : 1);
   }
 }

@@ -137,3 +137,17 @@ def test_images(weft, tmp_path):
     assert [row["labels"][0]["label"] for row in ours] == [model.config.id2label[int(i)] for i in logits.argmax(-1)]
     ours = weft("embed", name, *paths, "--json")
     assert_close([row["embedding"] for row in ours], model.vit(**batch).last_hidden_state[:, 0])
+
+
+@large
+@pytest.mark.parametrize("gibibytes", [2, 4])
+def test_pytorch_file_with_its_weights_beyond(weft, tmp_path, gibibytes):
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    model = hf.AutoModel.from_pretrained(name)
+    model.config.save_pretrained(tmp_path)
+    file = tmp_path / "pytorch_model.bin"
+    torch.save({"cls.filler": torch.zeros(gibibytes << 28)} | model.state_dict(), file)
+    ids = [101, 7592, 102]
+    ours = weft("embed", tmp_path, records=[{"ids": ids}])
+    file.unlink()
+    assert_close([ours[0]["embedding"]], model(torch.tensor([ids])).last_hidden_state.mean(1).detach())

@@ -168,7 +168,7 @@ TEST_P(Batching, LoadingAndDroppingLeaksNothing) {
   const auto free_bytes = [&] { return on_gpu() ? cuda::free_bytes(Device::cuda()) : 0; };
   cycle(10);
   const size_t heap = heap_bytes(), free = free_bytes();
-  cycle(on_gpu() ? 100 : 1000);  // A GPU's handles take a while to make.
+  cycle(1000);
   EXPECT_LT(heap_bytes(), heap + (on_gpu() ? 4 << 20 : 16 << 10));
   EXPECT_GE(free_bytes() + (4 << 20), free);
 }
