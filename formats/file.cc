@@ -16,8 +16,32 @@ namespace weft {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+/// Calls `body`, whose errors then name `path`, and not the `temporary` that the user never sees.
+template <class Body>
+decltype(auto) on_behalf_of(const fs::path& path, const fs::path& temporary, const Body& body) {
+  return within(path.native(), [&]() -> decltype(auto) {
+    try {
+      return body();
+    } catch (const Error& error) {
+      const std::string_view message = error.what();
+      if (!message.starts_with(temporary.native() + ": ")) throw;
+      throw Error(std::string(message.substr(temporary.native().size() + 2)));
+    }
+  });
+}
+
+/// The system would stop reading the name there, and open another file.
+const char* without_nul(const fs::path& path) {
+  require(path.native().find('\0') == std::string::npos, "{}: the name goes on after a zero byte", path.c_str());
+  return path.c_str();
+}
+
+}  // namespace
+
 File::File(fs::path path, int flags)
-    : path_(std::move(path)), descriptor_(open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
+    : path_(std::move(path)), descriptor_(open(without_nul(path_), flags | O_CLOEXEC, 0666)) {
   check(descriptor_ >= 0, "open");
 }
 
@@ -47,7 +71,11 @@ void File::read_at(int64_t offset, std::span<std::byte> bytes) const {
 }
 
 void File::check(bool succeeded, std::string_view verb) const {
-  if (!succeeded) fail("{}: cannot {}: {}", path_, verb, std::generic_category().message(errno));
+  if (succeeded) return;
+  const int cause = errno;
+  const std::string message = fmt::format("{}: cannot {}: {}", path_, verb, std::generic_category().message(cause));
+  if (cause == ENOMEM) throw OutOfMemory(message);
+  throw Error(message);
 }
 
 bool stays_inside(const fs::path& name) {
@@ -64,18 +92,19 @@ void write_atomically(const fs::path& path, bool overwrite, const std::function<
     require(!fs::is_directory(status) && !fs::is_other(status) && path.parent_path() != "/dev",
             "{}: is not a regular file", path);
   };
+  const char* const name = without_nul(path);
   refuse_existing();
   const fs::path temporary = path.parent_path() / fmt::format(".weft-{:08x}.tmp", std::random_device()());
-  const File file = within(path.native(), [&] { return File(temporary, O_WRONLY | O_CREAT | O_EXCL); });
+  const File file = on_behalf_of(path, temporary, [&] { return File(temporary, O_WRONLY | O_CREAT | O_EXCL); });
   try {
-    within(path.native(), [&] {
+    on_behalf_of(path, temporary, [&] {
       fill(file);
       file.check(fsync(file.descriptor()) == 0, "write");
     });
     // A link fails if the name was taken meanwhile. Where there are no links, a second look must do.
-    if (overwrite || link(temporary.c_str(), path.c_str()) != 0) {
+    if (overwrite || link(temporary.c_str(), name) != 0) {
       refuse_existing();
-      file.check(std::rename(temporary.c_str(), path.c_str()) == 0, "rename");
+      on_behalf_of(path, temporary, [&] { file.check(std::rename(temporary.c_str(), name) == 0, "write"); });
     }
   } catch (...) {
     unlink(temporary.c_str());

@@ -9,6 +9,7 @@
 
 #include "weft/formats/ascii.h"
 #include "weft/formats/environment.h"
+#include "weft/runtime/interrupt.h"
 #include "weft/runtime/require.h"
 
 namespace weft {
@@ -45,6 +46,13 @@ struct Transfer {
       transfer.failure = std::current_exception();
       return 0;
     }
+  }
+
+  /// Called as bytes arrive, and about once a second while none do.
+  static int on_progress(void* self, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
+    std::exception_ptr& failure = static_cast<Transfer*>(self)->failure;
+    if (!failure) failure = interruption();
+    return failure ? 1 : 0;
   }
 };
 
@@ -98,6 +106,9 @@ HttpResponse HttpClient::send_once(const std::string& url, const HttpRequest& re
   set(CURLOPT_HEADERDATA, &transfer);
   set(CURLOPT_WRITEFUNCTION, &Transfer::callback<&Transfer::on_body>);
   set(CURLOPT_WRITEDATA, &transfer);
+  set(CURLOPT_NOPROGRESS, 0L);
+  set(CURLOPT_XFERINFOFUNCTION, &Transfer::on_progress);
+  set(CURLOPT_XFERINFODATA, &transfer);
   set_if_given(CURLOPT_CAINFO, environment({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}));
   set_if_given(CURLOPT_CAPATH, environment({"SSL_CERT_DIR"}));
   if (request.first_byte > 0) set_if_given(CURLOPT_RANGE, fmt::format("{}-", request.first_byte));

@@ -12,7 +12,6 @@
 #include "weft/formats/environment.h"
 #include "weft/formats/file.h"
 #include "weft/formats/mapped_file.h"
-#include "weft/runtime/interrupt.h"
 #include "weft/runtime/require.h"
 
 namespace weft {
@@ -143,7 +142,6 @@ void HubClient::append_rest(const HubFile& file, const fs::path& partial, const 
     require(!file.size || done <= *file.size, "the hub sends more than the {} bytes it announced",
             file.size.value_or(0));
     output.write(piece);
-    check_interruption();
     if (progress) progress(file.name, done, file.size.value_or(0));
   };
   const HttpResponse response = http_.send({.url = file.url,

@@ -7,11 +7,13 @@
 
 #include <algorithm>
 #include <fstream>
+#include <thread>
 
 #include "weft/formats/ascii.h"
 #include "weft/formats/environment.h"
 #include "weft/formats/file.h"
 #include "weft/formats/mapped_file.h"
+#include "weft/runtime/interrupt.h"
 #include "weft/runtime/require.h"
 
 namespace weft {
@@ -51,9 +53,11 @@ auto explaining_failures(std::string_view advice, const Body& body) {
 std::unique_ptr<File> lock(const fs::path& path, const std::function<void()>& before_waiting) {
   while (true) {
     auto file = std::make_unique<File>(with_folder(path), O_RDWR | O_CREAT);
-    if (flock(file->descriptor(), LOCK_EX | LOCK_NB) != 0) {
-      before_waiting();
-      while (flock(file->descriptor(), LOCK_EX) != 0) file->check(errno == EINTR, "lock");
+    for (bool first = true; flock(file->descriptor(), LOCK_EX | LOCK_NB) != 0; first = false) {
+      file->check(errno == EWOULDBLOCK, "lock");
+      if (first) before_waiting();
+      std::this_thread::sleep_for(interrupt_period);
+      check_interruption();
     }
     // The last holder may have removed the file, and then this lock would keep nobody out.
     struct stat status {};

@@ -1,24 +1,13 @@
 // The state and the arena that programs share, and the accounting of memory.
 #include "weft/graph/executor.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <fstream>
 
+#include "weft/runtime/host_memory.h"
 #include "weft/runtime/require.h"
 
 namespace weft {
 namespace {
-
-/// What Linux expects that it can give without swapping, which counts the file cache.
-size_t available_host_bytes() {
-  std::ifstream meminfo("/proc/meminfo");
-  size_t kibibytes = 0;
-  for (std::string word; meminfo >> word;)
-    if (word == "MemAvailable:" && meminfo >> kibibytes) return kibibytes << 10;
-  return sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
-}
 
 bool grows_with(const Type& type, std::string_view symbol) {
   return !type.shape.empty() && type.shape[0].symbol == symbol;

@@ -8,6 +8,7 @@
 
 #include "weft/graph/constants.h"
 #include "weft/graph/symbols.h"
+#include "weft/runtime/out_of_memory.h"
 #include "weft/runtime/require.h"
 
 namespace weft {
@@ -223,9 +224,13 @@ Program::~Program() = default;
 const Graph& Program::graph() const { return runner_->graph; }
 Executor& Program::executor() const { return *runner_->executor; }
 
-std::span<const TensorView> Program::launch(std::span<const Feed> inputs) { return runner_->launch(inputs); }
+std::span<const TensorView> Program::launch(std::span<const Feed> inputs) try {
+  return runner_->launch(inputs);
+} catch (...) {
+  rethrow_translated();
+}
 
-std::map<std::string, Tensor> Program::run(const std::map<std::string, Tensor>& inputs) {
+std::map<std::string, Tensor> Program::run(const std::map<std::string, Tensor>& inputs) try {
   const std::vector<Variable> known = graph().variables(Role::input);
   std::vector<Feed> feeds;
   for (const auto& [name, values] : inputs) {
@@ -242,6 +247,8 @@ std::map<std::string, Tensor> Program::run(const std::map<std::string, Tensor>& 
   }
   context.wait();
   return outputs;
+} catch (...) {
+  rethrow_translated();
 }
 
 PlanSummary Program::summarize(const SymbolValues& sizes) {

@@ -7,6 +7,7 @@
 
 #include "weft/runtime/cuda.h"
 #include "weft/runtime/require.h"
+#include "weft/runtime/shape.h"
 
 namespace weft {
 namespace {
@@ -17,7 +18,7 @@ std::shared_ptr<void> allocate_host(size_t bytes) {
   const size_t in_huge_pages = bytes - bytes % huge_page;
   void* data = nullptr;
   if (posix_memalign(&data, in_huge_pages ? huge_page : buffer_alignment, bytes) != 0)
-    throw OutOfMemory(fmt::format("cannot allocate {} MiB of host memory", bytes >> 20));
+    throw OutOfMemory(fmt::format("cannot allocate {} MiB of host memory", ceil_div(bytes, 1 << 20)));
   if (in_huge_pages) madvise(data, in_huge_pages, MADV_HUGEPAGE);
   return {data, std::free};
 }

@@ -6,10 +6,11 @@
 #include "weft/ops/cpu/stored_weights.h"
 #include "weft/ops/quantize/quantize.h"
 #include "weft/ops/rewrites.h"
+#include "weft/runtime/out_of_memory.h"
 
 namespace weft {
 
-Program compile(const Graph& graph, std::shared_ptr<Executor> executor) {
+Program compile(const Graph& graph, std::shared_ptr<Executor> executor) try {
   Graph fused = graph;
   const ExecutorOptions& options = executor->options();
   const Context& context = executor->context();
@@ -21,10 +22,14 @@ Program compile(const Graph& graph, std::shared_ptr<Executor> executor) {
   Program program(fused, std::move(executor));
   if (packs) malloc_trim(0);  // glibc would keep what packing has freed: a fifth of the weights.
   return program;
+} catch (...) {
+  rethrow_translated();
 }
 
-Program compile(const Graph& graph, const Context& context, Weights weights, const ExecutorOptions& options) {
+Program compile(const Graph& graph, const Context& context, Weights weights, const ExecutorOptions& options) try {
   return compile(graph, std::make_shared<Executor>(context, std::move(weights), options));
+} catch (...) {
+  rethrow_translated();
 }
 
 }  // namespace weft

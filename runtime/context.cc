@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "weft/runtime/fair_mutex.h"
+#include "weft/runtime/out_of_memory.h"
 #include "weft/runtime/require.h"
 #include "weft/runtime/small_copy.h"
 #include "weft/runtime/uploader.h"
@@ -47,9 +48,11 @@ struct Context::Shared {
   Uploader uploader;
 };
 
-Context::Context(std::string_view device, ContextOptions options) {
+Context::Context(std::string_view device, ContextOptions options) try {
   const Device chosen = choose_device(device, options.log);
   shared_ = std::make_shared<Shared>(chosen, std::move(options));
+} catch (...) {
+  rethrow_translated();
 }
 
 Device Context::device() const { return shared_->device; }
@@ -107,7 +110,9 @@ void Context::fill(void* data, std::byte value, size_t bytes) const {
 }
 
 void Context::wait() const {
-  if (device().is_cuda()) cuda::wait(stream());
+  if (!device().is_cuda()) return;
+  const cuda::DeviceScope scope(device());
+  cuda::wait(stream());
 }
 
 const cuda::Properties& Context::gpu() const {

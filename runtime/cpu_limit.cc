@@ -7,6 +7,7 @@
 #include <fstream>
 #include <thread>
 
+#include "weft/runtime/control_groups.h"
 #include "weft/runtime/thread_pool.h"
 
 namespace weft {
@@ -28,18 +29,8 @@ std::optional<double> quota_of(const fs::path& group) {
 
 std::optional<double> cpu_quota(const fs::path& root) {
   std::optional<double> least;
-  std::ifstream memberships(root / "proc/self/cgroup");
-  for (std::string id, controllers, path; std::getline(memberships, id, ':') &&
-                                          std::getline(memberships, controllers, ':') &&
-                                          std::getline(memberships, path);) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
-    // A container may have its own group mounted as the top one. Then the walk meets it last.
-    const fs::path mount = root / "sys/fs/cgroup" / (controllers.empty() ? "" : "cpu");
-    for (fs::path group = fs::path(path).relative_path();; group = group.parent_path()) {
-      if (const auto quota = quota_of(mount / group)) least = std::min(*quota, least.value_or(*quota));
-      if (group.empty()) break;
-    }
-  }
+  for (const fs::path& group : control_groups("cpu", root))
+    if (const auto quota = quota_of(group)) least = std::min(*quota, least.value_or(*quota));
   return least;
 }
 

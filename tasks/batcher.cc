@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "weft/runtime/interrupt.h"
+#include "weft/runtime/out_of_memory.h"
 #include "weft/runtime/require.h"
 
 namespace weft {
@@ -35,6 +36,18 @@ void append(std::vector<int32_t>& to, const std::vector<int32_t>& values) {
 
 }  // namespace
 
+void Example::fail(const std::exception& failure) {
+  error = cause_of(failure);
+  out_of_memory = is_out_of_memory(failure);
+}
+
+void Example::require_success(std::string_view noun, int64_t index) const {
+  if (error.empty()) return;
+  const std::string message = fmt::format("{} {}: {}", noun, index, error);
+  if (out_of_memory) throw OutOfMemory(message);
+  throw Error(message);
+}
+
 Batcher::Batcher(ForwardPass pass, Facts facts, int64_t batch_tokens)
     : pass_(std::move(pass)),
       facts_(std::move(facts)),
@@ -47,41 +60,52 @@ Batcher::Batcher(ForwardPass pass, Facts facts, int64_t batch_tokens)
 
 std::vector<Example> Batcher::run(size_t count, const Prepare& prepare, const std::stop_token& cancel) {
   std::vector<Example> examples(count);
+  Call call;
+  try {
+    run_rounds(examples, prepare, cancel, call);
+  } catch (...) {  // No ticket may outlive its example.
+    Lock lock(mutex_);
+    work_until(lock, call, [&] { return withdraw(call, ""), call.unfinished == 0; });
+    throw;
+  }
+  return examples;
+}
+
+void Batcher::run_rounds(std::span<Example> examples, const Prepare& prepare, const std::stop_token& cancel,
+                         Call& call) {
   const size_t round = facts_.image ? std::max<int64_t>(1, full_budget_ / pass_.tokens({1})) : texts_per_round;
-  int64_t unfinished = 0;
-  for (size_t begin = 0; begin < count; begin += round) {
-    const std::span some = std::span(examples).subspan(begin, std::min(round, count - begin));
+  for (size_t begin = 0; begin < examples.size(); begin += round) {
+    const std::span some = examples.subspan(begin, std::min(round, examples.size() - begin));
     pass_.context().pool().for_each(std::ssize(some), [&](int64_t i) {
       try {
         if (cancel.stop_requested()) throw Error(cancelled);
         prepare(begin + i, some[i]);
         complete(some[i]);
-      } catch (const std::exception& error) {
+      } catch (const std::exception& failure) {
         some[i] = {};
-        some[i].error = error.what();
+        some[i].fail(failure);
       }
     });
 
     Lock lock(mutex_);
+    if (call.unfinished == 0) call.era = era_;
     for (Example& example : some) {
-      if (!example.error.empty()) continue;
-      waiting_.push_back({&example, &unfinished});
+      if (!example.error.empty() || call.era != era_) continue;
+      waiting_.push_back({&example, &call});
       waiting_tokens_ += example.tokens;
-      ++unfinished;
+      ++call.unfinished;
     }
     // Until the last round, less than a batch stays behind to be filled up.
-    const bool last = begin + round >= count;
-    std::exception_ptr interrupted;
-    work_until(lock, [&] {
+    const bool last = begin + round >= examples.size();
+    work_until(lock, call, [&] {
       lock.unlock();
-      if (!interrupted) interrupted = interruption();
+      check_interruption();
       lock.lock();
-      if (interrupted || cancel.stop_requested()) withdraw(unfinished);
-      return unfinished == 0 || (!interrupted && !last && waiting_tokens_ < budget_);
+      if (cancel.stop_requested()) withdraw(call, cancelled);
+      return call.unfinished == 0 || (!last && waiting_tokens_ < budget_);
     });
-    if (interrupted) std::rethrow_exception(interrupted);
+    if (call.era != era_ && call.unfinished > 0) throw_out_of_memory();
   }
-  return examples;
 }
 
 void Batcher::complete(Example& example) const {
@@ -103,29 +127,43 @@ void Batcher::complete(Example& example) const {
   example.truncated = example.encoding.truncated;
 }
 
-void Batcher::work_until(Lock& lock, const std::function<bool()>& done) {
-  while (!done()) {
+template <class Done>
+void Batcher::work_until(Lock& lock, const Call& call, const Done& done) {
+  while (!done() && call.era == era_) {
     if (turn_taken_) {
       turn_ended_.wait(lock);
       continue;
     }
     turn_taken_ = true;
-    if (!waiting_.empty() && launched_ - collected_ < flights_.size())
-      launch(lock, flights_[launched_ % flights_.size()]);
-    else
-      collect(lock, flights_[collected_ % flights_.size()]);
+    try {
+      if (!waiting_.empty() && launched_ - collected_ < flights_.size())
+        launch(lock, flights_[launched_ % flights_.size()]);
+      else
+        collect(lock, flights_[collected_ % flights_.size()]);
+    } catch (const std::bad_alloc&) {  // A ticket may now be in two places, or in none.
+      if (!lock) lock.lock();
+      drop_all();
+    }
     turn_taken_ = false;
     turn_ended_.notify_all();
   }
 }
 
-void Batcher::withdraw(int64_t& unfinished) {
-  unfinished -= std::erase_if(waiting_, [&](const Ticket& ticket) {
-    if (ticket.unfinished != &unfinished) return false;
-    ticket.example->error = cancelled;
-    waiting_tokens_ -= ticket.example->tokens;
-    return true;
+void Batcher::withdraw(Call& call, const char* cause) {
+  for (const Ticket& ticket : waiting_)
+    if (ticket.call == &call) ticket.example->error = cause;
+  call.unfinished -= std::erase_if(waiting_, [&](const Ticket& ticket) {
+    if (ticket.call == &call) waiting_tokens_ -= ticket.example->tokens;
+    return ticket.call == &call;
   });
+}
+
+void Batcher::drop_all() {
+  waiting_.clear();
+  waiting_tokens_ = 0;
+  budget_ = full_budget_;
+  for (Flight& flight : flights_) flight.tickets.clear();
+  ++era_;
 }
 
 void Batcher::take_batch(std::vector<Ticket>& tickets) {
@@ -153,17 +191,19 @@ void Batcher::launch(Lock& lock, Flight& flight) {
   try {
     enqueue(flight);
   } catch (const std::exception& error) {
-    failure = error.what();
-    too_large = dynamic_cast<const OutOfMemory*>(&error) != nullptr;
+    failure = cause_of(error);
+    too_large = is_out_of_memory(error);
   }
   lock.lock();
 
   if (failure.empty()) {
     ++launched_;
   } else if (flight.tickets.size() == 1) {
-    flight.tickets[0].example->error = failure;
-    flight.tickets[0].example->model_failed = !too_large;
-    --*flight.tickets[0].unfinished;
+    Example& example = *flight.tickets[0].example;
+    example.error = failure;
+    example.out_of_memory = too_large;
+    example.model_failed = !too_large;
+    --flight.tickets[0].call->unfinished;
   } else {
     const int64_t others = waiting_tokens_;
     std::for_each(flight.tickets.rbegin(), flight.tickets.rend(), [&](Ticket ticket) {
@@ -219,7 +259,7 @@ void Batcher::collect(Lock& lock, Flight& flight) {
     flight.landed.wait();
     read_output(flight);
   } catch (const std::exception& error) {
-    for (const Ticket& ticket : flight.tickets) ticket.example->error = error.what();
+    for (const Ticket& ticket : flight.tickets) ticket.example->fail(error);
   }
   lock.lock();
 
@@ -230,11 +270,12 @@ void Batcher::collect(Lock& lock, Flight& flight) {
     // A kernel that masks by multiplying lets one sequence's NaN reach its neighbours.
     if (!example.error.empty() && flight.tickets.size() > 1) {
       example.error.clear();
+      example.out_of_memory = false;
       ticket.alone = true;
       put_back(ticket);
     } else {
-      example.model_failed = !example.error.empty();
-      --*ticket.unfinished;
+      example.model_failed = !example.error.empty() && !example.out_of_memory;
+      --ticket.call->unfinished;
     }
   }
 }

@@ -20,7 +20,12 @@ struct Example : Outcome {
   std::vector<float> features;       ///< [tokens, count]. The ids then only count its rows.
   int32_t skipped = 0, padding = 0;  ///< Its Margins.
 
-  std::vector<float> values;  ///< Its rows of the pass's output.
+  std::vector<float> values;   ///< Its rows of the pass's output.
+  bool out_of_memory = false;  ///< Whether that is its error.
+
+  void fail(const std::exception& failure);
+  /// Throws its error, if it has one, as that of "`noun` `index`".
+  void require_success(std::string_view noun, int64_t index) const;
 };
 
 /// It has no thread of its own: the callers take turns to launch and collect batches, whoever's inputs those hold. So a
@@ -36,14 +41,19 @@ class Batcher {
   ForwardPass& pass() { return pass_; }
 
   /// Returns `count` examples, each with finite `values` or with an `error`. Once `cancel` is stopped, those
-  /// that are not yet on the device fail.
+  /// that are not yet on the device fail. If the host has no memory left even for the queue, all calls in it throw.
   std::vector<Example> run(size_t count, const Prepare& prepare, const std::stop_token& cancel = {});
 
  private:
+  struct Call {
+    int64_t era = 0;  // In which it has joined.
+    int64_t unfinished = 0;
+  };
+
   struct Ticket {
     Example* example;
-    int64_t* unfinished;  // Of its call.
-    bool alone = false;   // It failed in company, and gets a batch to itself.
+    Call* call;
+    bool alone = false;  // It failed in company, and gets a batch to itself.
   };
 
   // A batch on the device, and where its output lands.
@@ -56,8 +66,11 @@ class Batcher {
   using Lock = std::unique_lock<std::mutex>;
 
   void complete(Example& example) const;
-  void work_until(Lock& lock, const std::function<bool()>& done);
-  void withdraw(int64_t& unfinished);
+  void run_rounds(std::span<Example> examples, const Prepare& prepare, const std::stop_token& cancel, Call& call);
+  template <class Done>
+  void work_until(Lock& lock, const Call& call, const Done& done);
+  void withdraw(Call& call, const char* cause);
+  void drop_all();
   void take_batch(std::vector<Ticket>& tickets);
   void launch(Lock& lock, Flight& flight);
   void enqueue(Flight& flight);
@@ -74,7 +87,8 @@ class Batcher {
   bool turn_taken_ = false;
   std::deque<Ticket> waiting_;
   int64_t waiting_tokens_ = 0;
-  int64_t budget_;  // Below the full one after memory ran out, until the queue is empty.
+  int64_t budget_;   // Below the full one after memory ran out, until the queue is empty.
+  int64_t era_ = 0;  // Raised when all tickets are dropped.
 
   // These belong to the thread whose turn it is.
   std::vector<Flight> flights_;  // A ring.

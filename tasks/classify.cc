@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "weft/ops/layout/layout.h"
+#include "weft/runtime/out_of_memory.h"
 #include "weft/runtime/require.h"
 #include "weft/tasks/input_reader.h"
 #include "weft/tasks/model.h"
@@ -129,7 +130,7 @@ std::string why_no_classifier(const Facts& facts) {
 
 }  // namespace
 
-std::vector<Classification> Model::classify(const Inputs& inputs, const ClassifyOptions& options) const {
+std::vector<Classification> Model::classify(const Inputs& inputs, const ClassifyOptions& options) const try {
   if (replicas_)
     return replicas_->share(inputs, [&](const Model& one, const Inputs& some) { return one.classify(some, options); });
   const std::shared_lock version(loaded()->weights_mutex);
@@ -163,6 +164,8 @@ std::vector<Classification> Model::classify(const Inputs& inputs, const Classify
     results[i] = {example, std::move(labels), labeller.logits_of(std::move(example.values))};
   });
   return results;
+} catch (...) {
+  rethrow_translated();
 }
 
 std::vector<Classification> label_rows(const Model& model, const Tensor& logits, const ClassifyOptions& options) {
@@ -175,8 +178,8 @@ std::vector<Classification> label_rows(const Model& model, const Tensor& logits,
   return results;
 }
 
-std::vector<Relevance> Model::rerank(const std::string& query, const Inputs& texts,
-                                     const RerankOptions& options) const {
+std::vector<Relevance> Model::rerank(const std::string& query, const Inputs& texts, const RerankOptions& options) const
+    try {
   if (replicas_)
     return replicas_->share(texts,
                             [&](const Model& one, const Inputs& some) { return one.rerank(query, some, options); });
@@ -194,6 +197,8 @@ std::vector<Relevance> Model::rerank(const std::string& query, const Inputs& tex
   for (const Example& example : loaded()->batcher(ModelOutput::logits).run(texts.size(), prepare, options.cancel))
     results.push_back({example, example.error.empty() ? to_scores(example.values, function).front() : 0});
   return results;
+} catch (...) {
+  rethrow_translated();
 }
 
 }  // namespace weft

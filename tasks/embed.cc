@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "weft/ops/ops.h"
+#include "weft/runtime/out_of_memory.h"
 #include "weft/runtime/require.h"
 #include "weft/runtime/spelling.h"
 #include "weft/tasks/input_reader.h"
@@ -84,6 +85,12 @@ Embedded run(LoadedModel& model, const Inputs& inputs, const EmbedOptions& optio
   return {batcher.run(inputs.size(), prepare, options.cancel), batcher.pass().width()};
 }
 
+std::vector<Example> run_shared(const Model& model, Replicas* replicas, const Inputs& inputs,
+                                const EmbedOptions& options) {
+  const auto on = [&](const Model& one, const Inputs& some) { return run(*one.loaded(), some, options).examples; };
+  return replicas ? replicas->share(inputs, on) : on(model, inputs);
+}
+
 }  // namespace
 
 Variable embedding(const NetworkOutputs& outputs, const Sequences& source, const Facts& facts,
@@ -106,27 +113,28 @@ Variable embedding(const NetworkOutputs& outputs, const Sequences& source, const
   return modules.truncate_dim ? slice(x, -1, 0, std::min(x.width(), *modules.truncate_dim)) : x;
 }
 
-std::vector<Embedding> Model::embed_each(const Inputs& inputs, const EmbedOptions& options) const {
-  if (replicas_)
-    return replicas_->share(inputs,
-                            [&](const Model& one, const Inputs& some) { return one.embed_each(some, options); });
+std::vector<Embedding> Model::embed_each(const Inputs& inputs, const EmbedOptions& options) const try {
   std::vector<Embedding> embeddings;
-  for (Example& example : run(*loaded(), inputs, options).examples)
+  for (Example& example : run_shared(*this, replicas_.get(), inputs, options))
     embeddings.push_back({example, std::move(example.values)});
   return embeddings;
+} catch (...) {
+  rethrow_translated();
 }
 
-Tensor Model::embed(const Inputs& inputs, const EmbedOptions& options) const {
+Tensor Model::embed(const Inputs& inputs, const EmbedOptions& options) const try {
   if (inputs.empty()) return Tensor(f32, {0, run(*loaded(), inputs, options).width});
-  const std::vector<Embedding> examples = embed_each(inputs, options);
+  const std::vector<Example> examples = run_shared(*this, replicas_.get(), inputs, options);
   const int64_t width = std::ssize(examples.front().values);
-  for (size_t i = 0; i < examples.size(); ++i) require(examples[i].error.empty(), "input {}: {}", i, examples[i].error);
+  for (size_t i = 0; i < examples.size(); ++i) examples[i].require_success("input", i);
   Tensor vectors(f32, {std::ssize(examples), width});
   for (size_t i = 0; i < examples.size(); ++i)
     std::ranges::copy(examples[i].values, static_cast<float*>(vectors.data) + i * width);
-  if (const auto cut = std::ranges::count(examples, true, &Embedding::truncated))
+  if (const auto cut = std::ranges::count(examples, true, &Example::truncated))
     context().log(LogLevel::warning, fmt::format("{} of {} texts were too long, and were cut", cut, examples.size()));
   return vectors;
+} catch (...) {
+  rethrow_translated();
 }
 
 }  // namespace weft

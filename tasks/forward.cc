@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "weft/formats/json.h"
+#include "weft/runtime/out_of_memory.h"
 #include "weft/runtime/spelling.h"
 #include "weft/tasks/loaded_engine.h"
 #include "weft/tasks/loaded_model.h"
@@ -159,7 +160,7 @@ Forwarded forward_tokens(LoadedModel& model, const Tensors& inputs) {
 
 }  // namespace
 
-Tensors Model::forward(const Tensors& inputs) const {
+Tensors Model::forward(const Tensors& inputs) const try {
   if (engine_) return engine_->forward(inputs);
   if (replicas_) return replicas_->on_one([&](const Model& one) { return one.forward(inputs); });
   const std::shared_lock version(loaded()->weights_mutex);
@@ -177,15 +178,17 @@ Tensors Model::forward(const Tensors& inputs) const {
   const Tensor padded(f32, shape);
   for (int64_t row = 0; row < std::ssize(examples); ++row) {
     const Example example = std::move(examples[row]);
-    require(example.error.empty(), "row {}: {}", row, example.error);
+    example.require_success("row", row);
     const std::span values = padded.slice(0, row, row + 1).span<float>();
     std::ranges::fill(values, 0.0f);
     std::ranges::copy(example.values, values.begin() + example.padding * width);
   }
   return {{facts().head == Head::none ? "last_hidden_state" : "logits", padded}};
+} catch (...) {
+  rethrow_translated();
 }
 
-void Model::launch(const PackedBatch& batch, ModelOutput output, const TensorView& into) const {
+void Model::launch(const PackedBatch& batch, ModelOutput output, const TensorView& into) const try {
   validate(batch, facts());
   require(facts().structure != Structure::encoder_decoder || batch.target_lengths.size() == batch.lengths.size(),
           "an encoder-decoder needs a target for each input");
@@ -198,15 +201,19 @@ void Model::launch(const PackedBatch& batch, ModelOutput output, const TensorVie
   const auto batcher = loaded()->batcher(output, image_size_of(batch.pixels.shape));
   const std::lock_guard lock(context());
   context().copy(batcher->pass().launch(batch), into);
+} catch (...) {
+  rethrow_translated();
 }
 
-Shape Model::output_shape(const PackedBatch& batch, ModelOutput output) const {
+Shape Model::output_shape(const PackedBatch& batch, ModelOutput output) const try {
   const std::shared_lock version(loaded()->weights_mutex);
   const auto batcher = loaded()->batcher(output, image_size_of(batch.pixels.shape));
   return {batcher->pass().rows(extent_of(batch)), batcher->pass().width()};
+} catch (...) {
+  rethrow_translated();
 }
 
-PlanSummary Model::summarize(int64_t sequences, int64_t length) const {
+PlanSummary Model::summarize(int64_t sequences, int64_t length) const try {
   require(sequences > 0 && length > 0 && length <= INT32_MAX / sequences, "cannot plan {} sequences of {} tokens",
           sequences, length);
   if (engine_) return engine_->summarize(sequences, length);
@@ -216,6 +223,8 @@ PlanSummary Model::summarize(int64_t sequences, int64_t length) const {
       ->batcher(default_output(facts()), facts().image)
       ->pass()
       .summarize({sequences, sequences * length, sequences * length});
+} catch (...) {
+  rethrow_translated();
 }
 
 }  // namespace weft

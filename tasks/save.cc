@@ -5,6 +5,7 @@
 #include "weft/models/peft.h"
 #include "weft/ops/compile.h"
 #include "weft/ops/ops.h"
+#include "weft/runtime/out_of_memory.h"
 #include "weft/runtime/require.h"
 #include "weft/tasks/loaded_model.h"
 #include "weft/tasks/model.h"
@@ -61,7 +62,7 @@ void write_whole(const StagedFolder& staged, const fs::path& below, const Loaded
 
 }  // namespace
 
-void Model::save(const fs::path& folder, const SaveOptions& options) const {
+void Model::save(const fs::path& folder, const SaveOptions& options) const try {
   const LoadedModel& model = *loaded();
   require(!model.is_ensemble(), "{}: an ensemble cannot be saved; save its members", model.name());
   const fs::path target = resolved(folder);
@@ -86,6 +87,8 @@ void Model::save(const fs::path& folder, const SaveOptions& options) const {
     write_adapter(staged.path(), network, weights, origin.value_or(AdapterBase{Source::base_subfolder}));
   }
   staged.commit(target, options.overwrite);
+} catch (...) {
+  rethrow_translated();
 }
 
 }  // namespace weft

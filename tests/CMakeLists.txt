@@ -22,7 +22,11 @@ endif()
 # Test bodies gain nothing from optimization, and compile twice as fast without it.
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
 # Tests name their data relative to the project's root.
-gtest_discover_tests(weft_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_MODE PRE_TEST)
+set(discovery WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_MODE PRE_TEST)
+# These fill the GPU, or watch how full it is.
+set(lone *Alone.*/cuda:*Leak*/cuda)
+gtest_discover_tests(weft_tests ${discovery} TEST_FILTER -${lone})
+gtest_discover_tests(weft_tests ${discovery} TEST_FILTER ${lone} PROPERTIES RUN_SERIAL ON)
 
 # The tests above run the best kernels that the machine has. These hold it to each of the lesser ones.
 foreach(set portable avx2 avx2-vnni avx512)

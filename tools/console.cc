@@ -1,6 +1,7 @@
 // Writes to the two streams, and keeps the status line out of their way.
 #include "weft/tools/console.h"
 
+#include <fcntl.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 #include <unistd.h>
@@ -31,6 +32,9 @@ void write_log(spdlog::level::level_enum level, std::string_view message) {
 }  // namespace
 
 void open_console() {
+  // The next file to be opened would take a closed stream's number, and with that its output. These fail as it would.
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
   std::signal(SIGPIPE, SIG_IGN);
   spdlog::set_default_logger(spdlog::stderr_color_mt("weft"));
   spdlog::set_pattern("weft: %^%l%$: %v");

@@ -1,17 +1,14 @@
 // `weft forward`.
-#include <fstream>
+#include <algorithm>
 
+#include "weft/tools/mapped_files.h"
 #include "weft/tools/model_command.h"
 
 namespace weft::tools {
 namespace {
 
 bool is_mapped(const std::filesystem::path& file) {
-  const std::string ending = ' ' + weakly_canonical(file).native();
-  std::ifstream maps("/proc/self/maps");
-  for (std::string line; std::getline(maps, line);)
-    if (line.ends_with(ending)) return true;
-  return false;
+  return std::ranges::count(mapped_files(), weakly_canonical(file).native(), &Mapping::file) > 0;
 }
 
 class Forward : public ModelCommand {

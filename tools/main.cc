@@ -3,11 +3,14 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
+#include <sstream>
 
 #include "weft/formats/ascii.h"
+#include "weft/runtime/out_of_memory.h"
 #include "weft/runtime/spelling.h"
 #include "weft/tools/command.h"
 #include "weft/tools/console.h"
+#include "weft/tools/last_words.h"
 
 namespace weft::tools {
 namespace {
@@ -82,7 +85,10 @@ int run(std::span<char*> arguments) {
   try {
     app.parse(shielded_in_reverse(arguments));
   } catch (const CLI::Success& request) {
-    return app.exit(request);
+    std::ostringstream answer;
+    const int status = app.exit(request, answer);
+    print(answer.str());
+    return status;
   } catch (const CLI::ParseError& error) {
     throw UsageError(fmt::format("{}; see --help", error.what()));
   }
@@ -106,18 +112,17 @@ int run(std::span<char*> arguments) {
 
 int main(int count, char** arguments) {
   using namespace weft::tools;
-  open_console();
+  explain_fatal_faults();
   try {
+    open_console();
     return run({arguments + 1, arguments + count});
   } catch (const OutputClosed&) {
     return 0;
   } catch (const UsageError& error) {
     log_error(error.what());
     return wrong_usage;
-  } catch (const std::bad_alloc&) {
-    log_error("out of memory");
   } catch (const std::exception& error) {
-    log_error(error.what());
+    log_error(weft::cause_of(error));
   }
   return failure;
 }

@@ -6,6 +6,7 @@
 #include "weft/formats/tokenizer/folder.h"
 #include "weft/formats/tokenizer/pipeline.h"
 #include "weft/formats/tokenizer/saved_dictionaries.h"
+#include "weft/runtime/out_of_memory.h"
 #include "weft/runtime/require.h"
 
 namespace weft {
@@ -60,11 +61,13 @@ bool same_tokens(const Pipeline& a, const Pipeline& b) {
 Tokenizer::Tokenizer(std::shared_ptr<const Pipeline> source, std::shared_ptr<const Pipeline> target)
     : source_(std::move(source)), target_(std::move(target)) {}
 
-Tokenizer Tokenizer::load(const ModelFolder& folder) {
+Tokenizer Tokenizer::load(const ModelFolder& folder) try {
   if (const std::optional<Dictionaries> saved = read_saved_dictionaries(folder))
     return from_dictionaries(saved->source, saved->target);
   const Pipelines pipelines = read_folder(folder);
   return {pipelines.source, pipelines.target};
+} catch (...) {
+  rethrow_translated();
 }
 
 std::vector<std::string> Tokenizer::files(const std::function<bool(const std::string&)>& exists) {
@@ -76,20 +79,26 @@ Tokenizer Tokenizer::from_dictionaries(const Dictionary& source, const Dictionar
   return {read_dictionary(source), read_dictionary(target)};
 }
 
-Encoding Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
+Encoding Tokenizer::encode(std::string_view text, const EncodeOptions& options) const try {
   const Pipeline& pipeline = options.target ? *target_ : *source_;
   return lay_out(pipeline, pipeline.layout.single, pipeline.tokenize(text, options.offsets), {}, options);
+} catch (...) {
+  rethrow_translated();
 }
 
-Encoding Tokenizer::encode(std::string_view text, std::string_view pair, const EncodeOptions& options) const {
+Encoding Tokenizer::encode(std::string_view text, std::string_view pair, const EncodeOptions& options) const try {
   const Pipeline& pipeline = options.target ? *target_ : *source_;
   const std::vector<Token> first = pipeline.tokenize(text, options.offsets);
   const std::vector<Token> second = within("text_pair", [&] { return pipeline.tokenize(pair, options.offsets); });
   return lay_out(pipeline, pipeline.layout.pair, first, second, options);
+} catch (...) {
+  rethrow_translated();
 }
 
-std::string Tokenizer::decode(std::span<const int32_t> ids, bool skip_special_tokens) const {
+std::string Tokenizer::decode(std::span<const int32_t> ids, bool skip_special_tokens) const try {
   return Detokenizer(*target_, skip_special_tokens).decode(ids, true);
+} catch (...) {
+  rethrow_translated();
 }
 
 std::optional<int32_t> Tokenizer::id(std::string_view token) const {

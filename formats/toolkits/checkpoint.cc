@@ -45,6 +45,8 @@ ToolkitCheckpoint read_toolkit_checkpoint(const std::filesystem::path& path) try
   ToolkitCheckpoint checkpoint = is_opennmt ? toolkits::read_opennmt(file) : toolkits::read_fairseq(file);
   checkpoint.path = path;
   return checkpoint;
+} catch (const OutOfMemory&) {
+  throw;
 } catch (const Error& error) {
   if (std::string_view(error.what()).starts_with(path.native() + ":")) throw;  // TorchFile's name the file already.
   fail("{}: {}", path, error.what());

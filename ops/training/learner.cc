@@ -24,6 +24,7 @@ class Learner::Buffers {
     if (adam || optimizer.momentum != 0) names[Update::first_moments] = adam ? "exp_avg" : "momentum_buffer";
     if (adam) names[Update::second_moments] = "exp_avg_sq";
     if (layout.dtype() != f32) names[Update::working] = "working";
+    for (const auto& [buffer, name] : names) state_names_[buffer] = "learner." + name;
     require(!executor->has_state(state_name(Update::masters)), "a model can have only one trainer at a time");
   }
 
@@ -35,7 +36,7 @@ class Learner::Buffers {
     }
   }
 
-  std::string state_name(int buffer) const { return "learner." + names.at(buffer); }
+  const std::string& state_name(int buffer) const { return state_names_.at(buffer); }
 
   Variable state(Graph& graph, int buffer) const {
     if (!names.contains(buffer)) return {};
@@ -120,6 +121,8 @@ class Learner::Buffers {
               return options.decays ? options.decays(parameter.name()) : parameter.shape().rank() >= 2;
             }};
   }
+
+  std::map<int, std::string> state_names_;  // Made ahead, so that the destructor needs no memory.
 };
 
 Learner::Learner(std::shared_ptr<Executor> executor, const Graph& graph, LearnerOptions options)

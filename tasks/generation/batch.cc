@@ -37,6 +37,8 @@ template <class Requests, class Work>
 void Batch::attempt(const Requests& requests, const Work& work) {
   try {
     work();
+  } catch (const std::bad_alloc&) {
+    throw;
   } catch (const std::exception& failure) {
     const bool too_large = dynamic_cast<const OutOfMemory*>(&failure) != nullptr;
     for (const auto& item : requests) end(*item.request, failure.what(), !too_large);
@@ -187,6 +189,8 @@ std::span<const Event> Batch::advance() {
     release_ended();
     admit();
     attempt(running_, [&] { launch_step(); });
+  } catch (const std::bad_alloc&) {
+    throw;
   } catch (const std::exception& failure) {  // The device is lost. No caller may be left to wait for it.
     for (const auto& request : arrived_) end(*request, failure.what(), true);
     for (const auto& request : waiting_) end(*request, failure.what(), true);
@@ -202,6 +206,13 @@ std::span<const Event> Batch::advance() {
     attempt(flight.steps, [&] { flight.marker.wait(), read(flight); });
   }
   return events_;
+}
+
+void Batch::clear() {
+  arrived_.clear(), waiting_.clear(), running_.clear();
+  read_ = queued_;
+  cache_.release_all();
+  full_ = false;
 }
 
 }  // namespace weft::generation

@@ -30,8 +30,11 @@ class Batch {
   void withdraw(Request& request);
 
   /// Lets requests in, queues one step, and reads the results that are due. A failure becomes the `error` of the
-  /// requests that it touches. The events last until the next call.
+  /// requests that it touches. The events last until the next call. Only std::bad_alloc is thrown, and `clear` must
+  /// follow it.
   std::span<const Event> advance();
+  /// Forgets every request, with no event. It needs no memory.
+  void clear();
 
  private:
   struct Running {

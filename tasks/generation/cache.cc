@@ -110,6 +110,13 @@ void Cache::release(const Lease& lease) {
   sums_.release(lease.sums);
 }
 
+void Cache::release_all() {
+  sources_ = cells_ = sums_ = {};
+  free_pages_.clear();
+  pages_ = 1;
+  promised_pages_ = 0;
+}
+
 int32_t Cache::take_slot(Lease& lease) {
   const int64_t place = lease.used_slots++ % page_size;
   if (place == 0) {

@@ -33,6 +33,7 @@ class Cache {
   /// Nothing if the request has to wait for room, beside an arena of `arena_bytes`.
   std::optional<Lease> admit(const Request& request, size_t arena_bytes);
   void release(const Lease& lease);
+  void release_all();
 
   int32_t take_slot(Lease& lease);
   /// Grows the state to hold all that has been handed out.

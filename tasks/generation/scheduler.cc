@@ -2,6 +2,7 @@
 #include "weft/tasks/generation/scheduler.h"
 
 #include "weft/runtime/interrupt.h"
+#include "weft/runtime/out_of_memory.h"
 
 namespace weft::generation {
 
@@ -19,13 +20,24 @@ struct Inbox {
 };
 
 void Scheduler::drive(std::unique_lock<std::mutex>& lock) {
-  for (auto& request : arrived_) batch_.add(std::move(request));
-  arrived_.clear();
   driven_ = true;
-  lock.unlock();
-  const std::span<const Event> events = batch_.advance();
-  lock.lock();
+  try {
+    for (auto& request : arrived_) batch_.add(std::move(request));
+    arrived_.clear();
+    lock.unlock();
+    const std::span<const Event> events = batch_.advance();
+    lock.lock();
+    deliver(events);
+  } catch (const std::bad_alloc&) {  // An event may be lost, and its call would wait for ever.
+    if (!lock) lock.lock();
+    arrived_.clear();
+    batch_.clear();
+    ++era_;
+  }
   driven_ = false;
+}
+
+void Scheduler::deliver(std::span<const Event> events) {
   const Clock::time_point now = Clock::now();
   for (const Event& event : events) {
     Inbox& inbox = *event.request->inbox;
@@ -50,20 +62,25 @@ void Scheduler::run(std::span<const std::shared_ptr<Request>> requests, const st
   const std::stop_callback on_cancel(cancel, withdraw_all);
   Inbox inbox;
   for (const auto& request : requests) request->inbox = &inbox;
+  std::list<Inbox*> entry{&inbox};  // Made ahead: nothing may throw while the requests point to the inbox.
   std::vector<Event> events;
   std::exception_ptr failure;
 
   std::unique_lock lock(mutex_);
   arrived_.insert(arrived_.end(), requests.begin(), requests.end());
+  const int64_t era = era_;
+  const auto has_news = [&] { return inbox.due || era != era_; };
+  const auto place = entry.begin();
   for (size_t open = requests.size(); open > 0; lock.lock()) {
-    const auto entry = sleepers_.insert(sleepers_.end(), &inbox);
+    sleepers_.splice(sleepers_.end(), entry);
     const auto pause = Clock::now() + interrupt_period;
-    inbox.wake.wait_until(lock, pause, [&] { return !driven_ || inbox.due; });
-    sleepers_.erase(entry);
-    while (!driven_ && !inbox.due && Clock::now() < pause) drive(lock);
+    inbox.wake.wait_until(lock, pause, [&] { return !driven_ || has_news(); });
+    entry.splice(entry.end(), sleepers_, place);
+    while (!driven_ && !has_news() && Clock::now() < pause) drive(lock);
     events.swap(inbox.events);
     inbox.due = false;
     hand_over();
+    if (era != era_) throw_out_of_memory();
     lock.unlock();
 
     if (!failure) {

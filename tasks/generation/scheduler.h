@@ -16,19 +16,21 @@ class Scheduler {
       : batch_(model, std::move(executor), limits) {}
 
   /// Returns when all `requests` are over. `listen` gets their events on this thread. If it throws, the requests are
-  /// withdrawn, and the exception is passed on.
+  /// withdrawn, and the exception is passed on. If the heap runs out, all calls that are under way throw OutOfMemory.
   void run(std::span<const std::shared_ptr<Request>> requests, const std::stop_token& cancel,
            const std::function<void(const Event&)>& listen);
 
  private:
   void drive(std::unique_lock<std::mutex>& lock);
+  void deliver(std::span<const Event> events);
   void hand_over();
 
   std::mutex mutex_;
   std::vector<std::shared_ptr<Request>> arrived_;
   std::list<Inbox*> sleepers_;
   bool driven_ = false;
-  Batch batch_;  // The driver's alone.
+  int64_t era_ = 0;  // Raised when all requests are dropped.
+  Batch batch_;      // The driver's alone.
 };
 
 }  // namespace weft::generation

@@ -2,13 +2,14 @@
 #include "weft/tasks/nodes/classify_nodes.h"
 
 #include "weft/ops/compile.h"
+#include "weft/runtime/out_of_memory.h"
 #include "weft/runtime/require.h"
 #include "weft/tasks/loaded_model.h"
 #include "weft/tasks/nodes/feeder.h"
 
 namespace weft {
 
-Tensor Model::classify_nodes(const Adjacency& graph, const Tensor& features, const NodeOptions& options) const {
+Tensor Model::classify_nodes(const Adjacency& graph, const Tensor& features, const NodeOptions& options) const try {
   LoadedModel& model = *loaded();
   const std::shared_lock version(model.weights_mutex);
   require(facts().head == Head::node_classifier, "{} does not classify the nodes of a graph: it is a {}", model.name(),
@@ -22,6 +23,8 @@ Tensor Model::classify_nodes(const Adjacency& graph, const Tensor& features, con
 
   const ScoreFunction function = options.function_to_apply ? *options.function_to_apply : model.score_function();
   return model.layerwise().run(graph, features, function, options.batch_nodes);
+} catch (...) {
+  rethrow_translated();
 }
 
 PlanSummary summarize_nodes(LoadedModel& model, int64_t nodes, int64_t degree) {

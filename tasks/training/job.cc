@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cmath>
 
+#include "weft/runtime/out_of_memory.h"
 #include "weft/runtime/require.h"
 #include "weft/tasks/training/input_watch.h"
 #include "weft/tasks/training/job_folder.h"
@@ -220,7 +221,11 @@ class Run {
 
   void save() {
     observer_.on_activity("saving");
-    folder_.save(inputs_.model, trainer_, state_);
+    try {
+      folder_.save(inputs_.model, trainer_, state_);
+    } catch (const Error& error) {
+      fail("{}; {}", error.what(), folder_.last_checkpoint());
+    }
     just_saved_ = true;
   }
 
@@ -276,6 +281,8 @@ bool train(const TrainingJob& given, const JobObserver& watching) try {
   return Run(job, observer).run();
 } catch (const std::filesystem::filesystem_error& error) {
   fail("{}: {}", error.path2().empty() ? error.path1() : error.path2(), error.code().message());
+} catch (...) {
+  rethrow_translated();
 }
 
 }  // namespace weft

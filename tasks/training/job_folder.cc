@@ -9,6 +9,7 @@
 #include <charconv>
 
 #include "weft/formats/confinement.h"
+#include "weft/formats/folder.h"
 #include "weft/formats/json.h"
 #include "weft/formats/mapped_file.h"
 #include "weft/tasks/training/job_curve.h"
@@ -191,13 +192,12 @@ void JobFolder::save(const Model& model, const Trainer& trainer, const JobState&
                       {"loss_sum", state.loss_sum},
                       {"unlogged_steps", state.unlogged},
                       {"recipe", state.recipe}};
-  const fs::path staged = fresh_staging();
-  model.save(staged);
-  trainer.save_state(staged / trainer_name);
-  write_atomically(staged / metrics_name, false, metrics_);
-  write_atomically(staged / state_name, false, saved.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
-  sync(staged);
-  fs::rename(staged, path_ / fmt::format("{}{}", checkpoint_prefix, state.last.step));
+  StagedFolder staged(path_);
+  model.save(staged.path());
+  trainer.save_state(staged.path() / trainer_name);
+  write_atomically(staged.path() / metrics_name, false, metrics_);
+  write_json(staged.path() / state_name, saved);
+  staged.commit(path_ / fmt::format("{}{}", checkpoint_prefix, state.last.step), false);
   sync(path_);
   draw_curve();
 }
@@ -215,18 +215,17 @@ void JobFolder::prune() const {
 
 void JobFolder::publish(const Model& model) {
   if (!ranks_.leads()) return;
+  const StagedFolder staged(path_);
+  model.save(staged.path(), {.merge_adapters = job_.merge_adapters});
   unpublish();
-  const fs::path staged = fresh_staging();
-  model.save(staged, {.merge_adapters = job_.merge_adapters});
-  std::vector<std::string> names = names_in(staged);
+  std::vector<std::string> names = names_in(staged.path());
   for (const std::string& name : names)
     require(!fs::exists(fs::symlink_status(path_ / name)),
             "{}: no training job wrote this, so none replaces it; move it, and finish with --resume", path_ / name);
   std::stable_partition(names.begin(), names.end(), std::not_fn(is_config));
   published_ = names;
   write_manifest();
-  for (const std::string& name : names) fs::rename(staged / name, path_ / name);
-  fs::remove(staged);
+  for (const std::string& name : names) fs::rename(staged.path() / name, path_ / name);
   sync(path_);
   draw_curve();
 }
@@ -237,18 +236,12 @@ void JobFolder::unpublish() {
 }
 
 void JobFolder::write_manifest() const {
-  write_atomically(path_ / manifest_name, true,
-                   Json{{"version", format_version}, {"model_files", published_}}.dump(2) + '\n');
-}
-
-fs::path JobFolder::fresh_staging() const {
-  fs::path staging = path_ / fmt::format("{}staging.tmp", temporary_prefix);
-  fs::remove_all(staging);
-  return staging;
+  write_json(path_ / manifest_name, {{"version", format_version}, {"model_files", published_}});
 }
 
 void JobFolder::remove(const fs::path& entry) const {
-  const fs::path doomed = fresh_staging();
+  const fs::path doomed = path_ / fmt::format("{}removed.tmp", temporary_prefix);
+  fs::remove_all(doomed);
   fs::rename(entry, doomed);
   fs::remove_all(doomed);
 }

@@ -42,7 +42,6 @@ class JobFolder {
   void require_inputs_elsewhere() const;
   void restore(const std::filesystem::path& checkpoint, Trainer& trainer, JobState& state);
   std::map<int64_t, std::filesystem::path> checkpoints() const;
-  std::filesystem::path fresh_staging() const;
   void write_manifest() const;
   void unpublish();
   void remove(const std::filesystem::path& entry) const;

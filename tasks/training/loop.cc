@@ -117,10 +117,10 @@ Tensors Trainer::Loop::read(const Launched& launched) const {
   return outputs;
 }
 
-auto Trainer::Loop::new_flight(int64_t batches) -> Flight {
+auto Trainer::Loop::next_flight(int64_t batches) -> Flight& {
+  const std::lock_guard lock(context());
   if (spare_flights_.empty()) spare_flights_.push_back({.landed = Marker(context())});
-  Flight flight = std::move(spare_flights_.back());
-  spare_flights_.pop_back();
+  Flight& flight = spare_flights_.front();
   const size_t bytes = (1 + batches) * sizeof(float);
   if (flight.landing.size() < bytes) flight.landing = Buffer::pinned(context().device(), bytes);
   flight.losses = 0;
@@ -128,21 +128,22 @@ auto Trainer::Loop::new_flight(int64_t batches) -> Flight {
   return flight;
 }
 
-void Trainer::Loop::apply(Flight flight, const std::function<Launched(const Feed&)>& queue_update) {
+void Trainer::Loop::apply(const std::function<Launched(const Feed&)>& queue_update) {
+  Flight& flight = spare_flights_.front();
   const auto weights = lock_weights(trainee);
   const std::lock_guard lock(context());
   const Tensor values = learner->update_values(flight.result.learning_rate, flight.result.step);
+  learner->publish();  // Ahead of the update, since it may throw. Under these locks, nobody sees the order.
   const Launched launched = queue_update({Learner::update_input, values});
   auto* const landing = reinterpret_cast<float*>(flight.landing.data());
   context().copy(*launched.find(Learner::norm_output), {landing, f32});
   if (const TensorView* loss = launched.find(Objective::loss_output))
     context().copy(*loss, {landing + ++flight.losses, f32});
   flight.landed.place();
-  flights.push_back(std::move(flight));
+  flights.splice(flights.end(), spare_flights_, spare_flights_.begin());
   ++steps;
   holds_gradients_ = false;
   last_batch_.reset();
-  learner->publish();
 }
 
 void Trainer::Loop::clear_gradients() {
@@ -174,31 +175,28 @@ void Trainer::Loop::queue(std::span<const Batch> batches) {
   require(labels > 0, "a step needs at least one label");
 
   const float weight = mean_weight(labels);
-  Flight flight = [&] {
-    const std::lock_guard lock(context());
-    return new_flight(std::ssize(work));
-  }();
-  const Buffer landing = flight.landing;  // It must outlive what is queued, also if the flight does not.
+  Flight& flight = next_flight(std::ssize(work));
   int64_t draw = draws_before(ranks.rank());
   const auto add_gradients = [&](size_t i) {
     const std::lock_guard lock(context());
     const Launched launched = launch({work[i].second, Pass::backward}, *work[i].first, weight, draw++);
     context().copy(*launched.find(Objective::loss_output),
-                   {reinterpret_cast<float*>(landing.data()) + ++flight.losses, f32});
+                   {reinterpret_cast<float*>(flight.landing.data()) + ++flight.losses, f32});
   };
   try {
     for (size_t i = 0; i + 1 < work.size(); ++i) add_gradients(i);
     if (options_.ranks) {
       const std::lock_guard lock(context());
+      clear_spent_gradients();
       learner->sum_gradients(work.empty() ? std::function<void()>() : [&] { add_gradients(work.size() - 1); });
     }
-    apply(std::move(flight), [&](const Feed& update) {
+    apply([&](const Feed& update) {
       if (options_.ranks) return launch_update(update);
       const Pass pass = work.size() == 1 ? Pass::lone_step : Pass::step;
       return launch({work.back().second, pass}, *work.back().first, weight, draw, update);
     });
-  } catch (const Error&) {
-    clear_gradients();
+  } catch (...) {
+    holds_spent_gradients_ = true;
     throw;
   }
   draws_ = draws_before(ranks.size());
@@ -206,8 +204,8 @@ void Trainer::Loop::queue(std::span<const Batch> batches) {
 
 StepResult Trainer::Loop::collect() {
   require(!flights.empty(), "collect: no step is queued");
-  const Flight& flight = spare_flights_.emplace_back(std::move(flights.front()));
-  flights.pop_front();
+  const Flight& flight = flights.front();
+  spare_flights_.splice(spare_flights_.end(), flights, flights.begin());
   flight.landed.wait();
   const auto* const landing = reinterpret_cast<const float*>(flight.landing.data());
   StepResult result = flight.result;
@@ -248,12 +246,8 @@ void Trainer::Loop::backward(const std::string& output, const Tensor& gradient) 
 
 StepResult Trainer::Loop::update() {
   require(holds_gradients_, "update needs a backward before it");
-  Flight flight = [&] {
-    const std::lock_guard lock(context());
-    return new_flight(0);
-  }();
-  flight.result.loss = last_loss_;
-  apply(std::move(flight), [&](const Feed& update) { return launch_update(update); });
+  next_flight(0).result.loss = last_loss_;
+  apply([&](const Feed& update) { return launch_update(update); });
   return collect();
 }
 

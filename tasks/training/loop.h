@@ -1,7 +1,7 @@
 // The programs of a Trainer, and the steps that are on their way.
 #pragma once
 
-#include <deque>
+#include <list>
 
 #include "weft/tasks/training/trainee.h"
 #include "weft/tasks/training/trainer.h"
@@ -42,7 +42,7 @@ class Trainer::Loop {
     Buffer landing;  ///< Floats: the norm, then the weighted loss of each batch.
     Marker landed;
   };
-  std::deque<Flight> flights;
+  std::list<Flight> flights;
 
  private:
   struct Recipe {
@@ -65,15 +65,17 @@ class Trainer::Loop {
   Launched launch(const Recipe& recipe, const Batch& batch, float weight, int64_t draw, std::optional<Feed> more = {});
   Tensors read(const Launched& launched) const;
   Launched launch_update(const Feed& values);
-  Flight new_flight(int64_t batches);
-  /// Calls `queue_update` with the update's input when no request is using the weights, and sends `flight` after it.
-  void apply(Flight flight, const std::function<Launched(const Feed&)>& queue_update);
+  /// Readies the first of the spare flights.
+  Flight& next_flight(int64_t batches);
+  /// Calls `queue_update` with the update's input when no request is using the weights, and sends that flight after
+  /// it. If it throws, there has been no update.
+  void apply(const std::function<Launched(const Feed&)>& queue_update);
   void clear_gradients();
 
   TrainOptions options_;
   std::map<Recipe, Program> programs_;
   std::optional<Program> update_;
-  std::vector<Flight> spare_flights_;
+  std::list<Flight> spare_flights_;
   std::vector<Feed> feeds_;
   int64_t draws_ = 0;  // The passes so far that have had a random key of their own.
 
@@ -81,7 +83,7 @@ class Trainer::Loop {
   std::optional<Batch> last_batch_;
   float last_loss_ = 0;
   bool holds_gradients_ = false;
-  bool holds_spent_gradients_ = false;  // Those that a lone step has left.
+  bool holds_spent_gradients_ = false;  // Those that a lone step has left, or one that failed.
 };
 
 }  // namespace weft

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "weft/runtime/out_of_memory.h"
 #include "weft/runtime/require.h"
 #include "weft/tasks/training/loop.h"
 
@@ -27,10 +28,18 @@ Evaluation& Evaluation::operator+=(const Evaluation& other) {
   return *this;
 }
 
-Trainer::Trainer(const Model& model, const TrainOptions& options)
-    : loop_(std::make_unique<Loop>(Trainee(model, options), options)) {}
-Trainer::Trainer(const Graph& graph, Weights weights, Context context, const TrainOptions& options)
-    : loop_(std::make_unique<Loop>(Trainee(graph, std::move(weights), std::move(context), options), options)) {}
+Trainer::Trainer(const Model& model, const TrainOptions& options) try
+    : loop_(std::make_unique<Loop>(Trainee(model, options), options)) {
+} catch (...) {
+  rethrow_translated();
+}
+
+Trainer::Trainer(const Graph& graph, Weights weights, Context context, const TrainOptions& options) try
+    : loop_(std::make_unique<Loop>(Trainee(graph, std::move(weights), std::move(context), options), options)) {
+} catch (...) {
+  rethrow_translated();
+}
+
 Trainer::Trainer(Trainer&&) noexcept = default;
 Trainer& Trainer::operator=(Trainer&&) noexcept = default;
 Trainer::~Trainer() = default;
@@ -41,18 +50,38 @@ float Trainer::step(std::span<const Batch> batches) {
   return collect().loss;
 }
 
-void Trainer::queue(std::span<const Batch> batches) { loop_->queue(batches); }
-StepResult Trainer::collect() { return loop_->collect(); }
+void Trainer::queue(std::span<const Batch> batches) try { loop_->queue(batches); } catch (...) {
+  rethrow_translated();
+}
+
+StepResult Trainer::collect() try { return loop_->collect(); } catch (...) {
+  rethrow_translated();
+}
+
 int64_t Trainer::queued() const { return std::ssize(loop_->flights); }
 
-Tensors Trainer::forward(const Batch& batch) { return loop_->forward(batch); }
-void Trainer::backward() { loop_->backward({}, {}); }
-void Trainer::backward(const std::string& output, const Tensor& gradient) {
+Tensors Trainer::forward(const Batch& batch) try { return loop_->forward(batch); } catch (...) {
+  rethrow_translated();
+}
+
+void Trainer::backward() try { loop_->backward({}, {}); } catch (...) {
+  rethrow_translated();
+}
+
+void Trainer::backward(const std::string& output, const Tensor& gradient) try {
   require(!output.empty(), "backward needs the name of an output");
   loop_->backward(output, gradient);
+} catch (...) {
+  rethrow_translated();
 }
-StepResult Trainer::update() { return loop_->update(); }
-Evaluation Trainer::evaluate(const Batch& batch) { return loop_->evaluate(batch); }
+
+StepResult Trainer::update() try { return loop_->update(); } catch (...) {
+  rethrow_translated();
+}
+
+Evaluation Trainer::evaluate(const Batch& batch) try { return loop_->evaluate(batch); } catch (...) {
+  rethrow_translated();
+}
 
 int64_t Trainer::steps() const { return loop_->steps; }
 DType Trainer::dtype() const { return loop_->trainee.dtype; }
@@ -63,10 +92,17 @@ Task Trainer::task() const {
   return *task;
 }
 
-Tensors Trainer::parameters() const { return host_copies(loop_->learner->parameters(), loop_->context()); }
-Tensors Trainer::gradients() const {
+Tensors Trainer::parameters() const try {
+  return host_copies(loop_->learner->parameters(), loop_->context());
+} catch (...) {
+  rethrow_translated();
+}
+
+Tensors Trainer::gradients() const try {
   loop_->clear_spent_gradients();
   return host_copies(loop_->learner->gradients(), loop_->context());
+} catch (...) {
+  rethrow_translated();
 }
 
 MemoryUse Trainer::memory() const {
@@ -74,9 +110,14 @@ MemoryUse Trainer::memory() const {
   return loop_->trainee.executor->memory();
 }
 
-void Trainer::save_state(const std::filesystem::path& file, bool overwrite) const {
+void Trainer::save_state(const std::filesystem::path& file, bool overwrite) const try {
   loop_->save_state(file, overwrite);
+} catch (...) {
+  rethrow_translated();
 }
-void Trainer::load_state(const std::filesystem::path& file) { loop_->load_state(file); }
+
+void Trainer::load_state(const std::filesystem::path& file) try { loop_->load_state(file); } catch (...) {
+  rethrow_translated();
+}
 
 }  // namespace weft

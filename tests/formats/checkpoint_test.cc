@@ -96,6 +96,13 @@ TEST(AtomicWrite, LeavesTheOldFileUnlessItSucceeds) {
   EXPECT_THAT([&] { write_atomically(scratch.path() / "no/out", false, ""); }, fails_with("no/out", "No such file"));
 }
 
+TEST(FileName, WithAZeroByteStandsForNoOtherFile) {
+  const Scratch scratch;
+  const std::filesystem::path longer = scratch.write("a", "old").native() + std::string("\0b", 2);
+  EXPECT_THAT([&] { MappedFile{longer}; }, fails_with("zero byte"));
+  EXPECT_THAT([&] { write_atomically(longer, true, "new"); }, fails_with("zero byte"));
+}
+
 TEST(Safetensors, WritesWhatItReads) {
   const Scratch scratch;
   Metadata metadata;

@@ -1,12 +1,15 @@
 // Downloads and the cache, against a hub that the test serves on the loopback interface.
 #include <httplib.h>
+#include <sys/fsuid.h>
 
 #include <thread>
 
 #include "tests/support/errors.h"
 #include "tests/support/scratch.h"
+#include "tests/support/shortage.h"
 #include "weft/formats/checkpoint.h"
 #include "weft/formats/mapped_file.h"
+#include "weft/runtime/interrupt.h"
 
 namespace weft::testing {
 namespace {
@@ -70,6 +73,7 @@ class Hub : public ::testing::Test {
   }
 
   ~Hub() override {
+    stalled = false;
     for (const auto& [name, value] : saved_) value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str());
   }
 
@@ -102,6 +106,7 @@ class Hub : public ::testing::Test {
 
   void serve_storage(httplib::Response& response) {
     response.set_content_provider(large.size(), "text/plain", [this](size_t offset, size_t length, auto& sink) {
+      while (stalled) std::this_thread::sleep_for(std::chrono::milliseconds(5));
       const size_t count = std::min(length, bytes_per_connection);
       sink.write(large.data() + offset, count);
       return count == length;
@@ -112,6 +117,7 @@ class Hub : public ::testing::Test {
   std::map<std::string, std::pair<std::string, std::string>> files = {{"config.json", {config_etag, "{}"}}};
   int refusal = 0;
   size_t bytes_per_connection = 100;
+  std::atomic<bool> stalled = false;
 
   const Scratch home;
   const fs::path cache = home.path() / "hub/models--org--model";
@@ -218,6 +224,64 @@ TEST_F(Hub, SeveralClientsShareOneDownload) {
     clients.emplace_back([&] { EXPECT_EQ(content(Repository("org/model").file("sub/large")), large); });
   clients.clear();
   EXPECT_EQ(storage.requests().size(), 1);
+}
+
+TEST_F(Hub, AnotherProcessGoesOnFromOneThatWasKilled) {
+  bytes_per_connection = 6;
+  const HubOptions doomed{.progress = [](auto...) { std::raise(SIGKILL); }};
+  EXPECT_EXIT(Repository("org/model", doomed).file("sub/large"), ::testing::KilledBySignal(SIGKILL), "");
+  EXPECT_EQ(content(Repository("org/model").file("sub/large")), large);
+  EXPECT_THAT(storage.requests(), ElementsAre("GET /blob ", "GET /blob bytes=6-"));
+}
+
+TEST_F(Hub, AStalledDownloadTimesOutAndWhoeverWaitsForItCanBeInterrupted) {
+  set("HF_HUB_DOWNLOAD_TIMEOUT", "1");
+  stalled = true;
+  const auto fetch = [](const HubOptions& options = {}) { return Repository("org/model", options).file("sub/large"); };
+  std::jthread patient([&] { EXPECT_THAT(fetch, fails_with("sub/large: cannot fetch", "too slow")); });
+  while (storage.requests().empty()) std::this_thread::yield();
+  {
+    bool waits = false;
+    const InterruptScope scope([&] { require(!waits, "pressed"); });
+    EXPECT_THAT([&] { fetch({.log = [&](auto...) { waits = true; }}); }, fails_with("pressed"));
+  }
+  patient.join();
+  stalled = false;
+  EXPECT_EQ(content(fetch()), large);
+}
+
+TEST_F(Hub, AStalledDownloadCanBeInterrupted) {
+  stalled = true;
+  const InterruptScope scope([&] { require(storage.requests().empty(), "pressed"); });
+  EXPECT_THAT([] { Repository("org/model").file("sub/large"); }, fails_with("pressed"));
+}
+
+TEST_F(Hub, ADownloadThatFillsTheDiskGoesOnOnceThereIsRoom) {
+  const Repository repository("org/model");
+  {
+    const SmallFiles limit(4);
+    EXPECT_THAT([&] { repository.file("sub/large"); }, fails_with("sub/large", "cannot write: File too large"));
+  }
+  EXPECT_TRUE(fs::is_empty(repository.folder()));
+  EXPECT_EQ(content(repository.file("sub/large")), large);
+  EXPECT_THAT(storage.requests(), ElementsAre("GET /blob ", "GET /blob bytes=4-"));
+}
+
+TEST_F(Hub, AReadOnlyCacheServesWhatItHas) {
+  Repository("org/model").file("config.json");
+  const auto change_mode = [&](const char* mode) {
+    ASSERT_EQ(std::system(fmt::format("chmod -R {} '{}'", mode, home.path()).c_str()), 0);
+  };
+  change_mode("a+rX,a-w");
+  std::jthread([&] {
+    constexpr uid_t nobody = 65534;
+    setfsuid(nobody);  // For this thread, since root would write all the same.
+    const Repository repository("org/model");
+    EXPECT_EQ(content(repository.file("config.json")), "{}");
+    EXPECT_FALSE(repository.find("modules.json"));
+    EXPECT_THAT([&] { repository.file("sub/large"); }, fails_with("sub/large", home.path().native(), "denied"));
+  }).join();
+  change_mode("u+w");
 }
 
 TEST_F(Hub, FetchesOneFormatOfWeights) {

@@ -42,6 +42,7 @@ class ServerProcess {
   ServerProcess(const ServerProcess&) = delete;
   ServerProcess& operator=(const ServerProcess&) = delete;
 
+  pid_t id() const { return id_; }
   int port() const { return port_; }
   std::string log() const { return (std::stringstream() << std::ifstream(scratch_.path() / "log").rdbuf()).str(); }
   void signal(int number) const { kill(id_, number); }

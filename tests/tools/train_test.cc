@@ -362,9 +362,9 @@ interrupt() {
 TEST_P(Resume, KilledAtAnyMomentAJobEndsWithTheSameBits) {
   on_device(R"(
 interrupt KILL '[ -d out ]'
-interrupt KILL '[ -e out/.weft-staging.tmp/config.json ]'
+interrupt KILL '[ -e out/.weft-*.tmp/config.json ]'
 interrupt KILL 'grep -q "step.: 15," out/metrics.jsonl'
-interrupt KILL '[ -d out/checkpoint-22 -a -e out/.weft-staging.tmp/trainer_state.safetensors ]'
+interrupt KILL '[ -d out/checkpoint-22 -a -e out/.weft-*.tmp/trainer_state.safetensors ]'
 for checkpoint in out/checkpoint-*; do weft score $checkpoint cat --device cpu; done
 interrupt KILL '[ -d out/checkpoint-40 ]'
 interrupt KILL '[ -e out/model.safetensors ]')");
