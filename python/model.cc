@@ -1,4 +1,7 @@
 // Loading a Model, its inputs, and its tasks other than generation.
+#include <nanobind/stl/shared_ptr.h>
+
+#include "weft/graph/profile.h"
 #include "weft/python/bindings.h"
 #include "weft/tasks/choices.h"
 #include "weft/tasks/training/batch_inputs.h"
@@ -15,12 +18,12 @@ ModelOutput parse_output(std::string_view name) {
 const char* name_of(LogLevel level) { return std::array{"debug", "info", "warning"}[static_cast<int>(level)]; }
 
 /// The library does not expect its log to throw.
-LogCallback log_to(std::function<void(const char*, std::string_view)> callable) {
+LogCallback log_to(std::function<void(const char*, nb::str)> callable) {
   return [callable = std::move(callable)](LogLevel level, std::string_view message) {
+    const nb::gil_scoped_acquire acquired;
     try {
-      callable(name_of(level), message);
+      if (acquired) callable(name_of(level), to_str(message));
     } catch (nb::python_error& error) {
-      const nb::gil_scoped_acquire acquired;
       if (error.matches(PyExc_KeyboardInterrupt))
         PyErr_SetInterrupt();
       else
@@ -30,14 +33,18 @@ LogCallback log_to(std::function<void(const char*, std::string_view)> callable) 
 }
 
 void set_log(ModelOptions& options, nb::handle callable) {
-  options.log = log_to(cast_or_refuse<std::function<void(const char*, std::string_view)>>(callable, "a callable"));
+  options.log = log_to(cast_or_refuse<std::function<void(const char*, nb::str)>>(callable, "a callable"));
 }
 
-// The library reads the values as YAML, of which JSON is a part.
+void set_profile(ModelOptions& options, nb::handle profile) {
+  options.profile = cast_or_refuse<std::shared_ptr<Profile>>(profile, "Profile");
+}
+
+// The library reads the values as YAML, of which JSON is a part, but for its escaped surrogate pairs.
 void set_config(ModelOptions& options, nb::handle config) {
   const nb::object dumps = nb::module_::import_("json").attr("dumps");
   for (const auto [key, value] : cast_or_refuse<nb::dict>(config, "a dict"))
-    options.config[Value<std::string>::read(key)] = nb::cast<std::string>(dumps(value));
+    options.config[Value<std::string>::read(key)] = nb::cast<std::string>(dumps(value, "ensure_ascii"_a = false));
 }
 
 void set_stream(ModelOptions& options, nb::handle address) {
@@ -191,6 +198,7 @@ const Keywords<ModelOptions>& model_keywords() {
                                           {"memory_limit", &Options::memory_limit},
                                           {"batch_tokens", &Options::batch_tokens},
                                           {"stream", "int", set_stream},
+                                          {"profile", "Profile", set_profile},
                                           {"log", "collections.abc.Callable[[str, str], object]", set_log},
                                           callback("progress", &Options::progress, "str, int, int")};
   return keywords;
@@ -198,9 +206,8 @@ const Keywords<ModelOptions>& model_keywords() {
 
 ModelOptions with_logging(ModelOptions options) {
   if (!options.log)
-    options.log = log_to([](const char* level, std::string_view message) {
-      if (const nb::gil_scoped_acquire acquired; acquired)
-        nb::module_::import_("logging").attr("getLogger")("weft").attr(level)(message);
+    options.log = log_to([](const char* level, const nb::str& message) {
+      nb::module_::import_("logging").attr("getLogger")("weft").attr(level)(message);
     });
   return options;
 }

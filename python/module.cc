@@ -3,6 +3,31 @@
 #include "weft/runtime/spelling.h"
 
 namespace weft::python {
+namespace {
+
+/// nanobind's own translation fails on a message that is not UTF-8. The translator that is added last comes first.
+template <class Failure>
+nb::object bind_error(nb::module_& module, const char* name, nb::handle base) {
+  nb::exception<Failure> type(module, name, base);
+  nb::register_exception_translator(
+      [](const std::exception_ptr& thrown, void* raised) {
+        try {
+          std::rethrow_exception(thrown);
+        } catch (const Failure& failure) {
+          PyErr_SetObject(static_cast<PyObject*>(raised), to_str(failure.what()).ptr());
+        }
+      },
+      type.ptr());
+  return type;
+}
+
+}  // namespace
+
+nb::str to_str(std::string_view text) {
+  PyObject* const decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace");
+  if (!decoded) throw nb::python_error();
+  return nb::steal<nb::str>(decoded);
+}
 
 void refuse(nb::handle found, std::string_view expected) {
   constexpr size_t longest = 60;
@@ -28,8 +53,7 @@ NB_MODULE(_weft, module) {
   using namespace weft::python;
   nb::set_leak_warnings(false);  // A callback that refers to its own model would be reported at exit.
   module.attr("version") = WEFT_VERSION;
-  const nb::exception<weft::Error> error(module, "Error", PyExc_RuntimeError);
-  const nb::exception<weft::OutOfMemory> out_of_memory(module, "OutOfMemory", error);
+  bind_error<weft::OutOfMemory>(module, "OutOfMemory", bind_error<weft::Error>(module, "Error", PyExc_RuntimeError));
 
   bind_results(module);
   bind_inputs(module);

@@ -2,6 +2,7 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/pair.h>
 
+#include "weft/graph/profile.h"
 #include "weft/python/bindings.h"
 
 namespace weft::python {
@@ -40,8 +41,12 @@ class Result {
     });
   }
 
-  Result& truncated_and_error() {
-    return field("truncated", &T::truncated).field("error", &T::error, "If not empty, why this input failed.");
+  Result& outcome() {
+    return field("truncated", &T::truncated)
+        .field(
+            "error", [](const T& self) { return to_str(self.error); }, "If not empty, why this input failed.")
+        .field("model_failed", &T::model_failed,
+               "Whether the error is the model's or the device's, and not the input's.");
   }
 
   nb::class_<T>* operator->() { return &class_; }
@@ -57,7 +62,7 @@ void bind_encoder_results(nb::module_& module) {
   Result<Embedding>(module, "Embedding")
       .array("values", &Embedding::values)
       .field("tokens", &Embedding::tokens)
-      .truncated_and_error();
+      .outcome();
   Result<Label>(module, "Label")
       .field("label", &Label::label)
       .field("score", &Label::score)
@@ -72,11 +77,11 @@ void bind_encoder_results(nb::module_& module) {
       .field("labels", &Classification::labels)
       .array("logits", &Classification::logits)
       .field("tokens", &Classification::tokens)
-      .truncated_and_error();
+      .outcome();
   Result<Relevance>(module, "Relevance")
       .field("score", &Relevance::score)
       .field("tokens", &Relevance::tokens)
-      .truncated_and_error();
+      .outcome();
 }
 
 template <class T>
@@ -95,7 +100,7 @@ void bind_generation_results(nb::module_& module) {
       .field("alternatives", &Generation::alternatives)
       .field("seed", &Generation::seed)
       .field("prompt_tokens", &Generation::prompt_tokens)
-      .truncated_and_error();
+      .outcome();
   Result<StreamPiece>(module, "StreamPiece")
       .field("input", &StreamPiece::input, "Which of the call's prompts it belongs to.")
       .field("ids", &StreamPiece::ids)
@@ -106,7 +111,7 @@ void bind_generation_results(nb::module_& module) {
       .field("perplexity", &Score::perplexity)
       .field("ids", &Score::ids)
       .field("logprobs", &Score::logprobs)
-      .truncated_and_error();
+      .outcome();
 }
 
 void bind_training_results(nb::module_& module) {
@@ -140,6 +145,23 @@ void bind_descriptions(nb::module_& module) {
       .field("max_positions", &Facts::max_positions);
 }
 
+void bind_profile(nb::module_& module) {
+  using Site = Profile::Site;
+  Result<Site>(module, "ProfileSite")
+      .field("scope", [](const Site& self) { return to_str(self.scope); })
+      .field("op", &Site::op)
+      .field("device", [](const Site& self) { return to_string(self.device); })
+      .field("dtype", [](const Site& self) { return to_string(self.dtype); })
+      .field("shape", [](const Site& self) -> std::vector<int64_t> { return self.shape; })
+      .field("runs", &Site::runs)
+      .field("seconds", &Site::seconds)
+      .field("flops", [](const Site& self) { return self.cost.flops; })
+      .field("bytes", [](const Site& self) { return self.cost.bytes; });
+  nb::class_<Profile>(module, "Profile", "As a model's `profile`, it gets the time of each kernel.")
+      .def(nb::init<>())
+      .def("sites", &Profile::sites, "Each op of each layer at each size, with the sums of its runs.");
+}
+
 }  // namespace
 
 void bind_results(nb::module_& module) {
@@ -147,6 +169,7 @@ void bind_results(nb::module_& module) {
   bind_generation_results(module);
   bind_training_results(module);
   bind_descriptions(module);
+  bind_profile(module);
 }
 
 }  // namespace weft::python

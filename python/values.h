@@ -18,6 +18,9 @@
 
 namespace weft::python {
 
+/// For a message, which may name a path that is not UTF-8.
+nb::str to_str(std::string_view text);
+
 /// Raises TypeError.
 [[noreturn]] void refuse(nb::handle found, std::string_view expected);
 

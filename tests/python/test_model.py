@@ -1,6 +1,7 @@
 """Each task from Python gives the reference's results, and each mistake a clear error."""
 
 import logging
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -32,7 +33,7 @@ def test_an_input_fails_alone(load, expected):
     inputs = [weft.Input(ids=np.array(model.tokenize("hi"))), weft.Input(ids=[10**6])]
     good, bad = model.embed_each(inputs)
     assert good.values == near(expected["mean"][0]) and not good.error
-    assert "1000000" in bad.error and bad.values.size == 0
+    assert "1000000" in bad.error and bad.values.size == 0 and not bad.model_failed
     with pytest.raises(weft.Error, match="input 1"):
         model.embed(inputs)
 
@@ -101,6 +102,28 @@ def test_warnings_reach_the_log(load, expected, caplog):
     lines = []
     load("embedder", log=lambda *line: lines.append(line)).embed(expected["texts"])
     assert ("warning", caplog.messages[0]) in lines and len(caplog.messages) == 1
+
+
+def test_a_path_that_is_not_utf8_is_named(load, tmp_path):
+    path = tmp_path / os.fsdecode(b"caf\xe9")
+    assert r"caf\xe9" in load("vit").classify([weft.Input(image=path)])[0].error
+    path.mkdir()
+    with pytest.raises(weft.Error, match=r"caf\\xe9"):
+        weft.Model.load(path)
+
+
+def test_config_takes_any_character(device):
+    with pytest.raises(weft.Error, match="😀"):
+        weft.Model.load("bert", config={"hidden_act": "😀"}, random_weights=True, device=device)
+
+
+def test_a_profile_gets_each_kernel(load):
+    profile = weft.Profile()
+    model = load("bert", profile=profile)
+    model.embed(["hi"])
+    model.embed(["hi"])
+    products = [site for site in profile.sites() if site.flops > 0]
+    assert products and all(site.runs == 2 and site.seconds > 0 and site.dtype == "f32" for site in products)
 
 
 @pytest.mark.parametrize(

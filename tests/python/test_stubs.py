@@ -13,7 +13,7 @@ import weft
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGE = Path(weft.__file__).parent
 # For a graph that is built in C++, or filled in by the library.
-NOT_IN_PYTHON = {"Batch": {"tensors", "truncated"}, "ModelOptions": {"profile"}}
+NOT_IN_PYTHON = {"Batch": {"tensors", "truncated"}}
 
 
 def fields_of(struct):
