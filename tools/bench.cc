@@ -86,9 +86,9 @@ class Bench : public ModelCommand {
       return;
     }
     require_usage(!searches || new_tokens_, "--num-beams and sampling need --new-tokens");
-    const auto most = [](const std::vector<int32_t>& sizes) { return sizes.empty() ? 1 : std::ranges::max(sizes); };
-    require_usage(int64_t{most(batches_)} * most(lengths_) <= max_tokens, "--batch times --length may be at most {}",
-                  max_tokens);
+    const int64_t batch = batches_.empty() ? 1 : std::ranges::max(batches_);
+    const int64_t length = lengths_.empty() ? usual_length({}) : std::ranges::max(lengths_);
+    require_usage(batch * length <= max_tokens, "--batch times --length may be at most {}", max_tokens);
     std::vector<std::string> known;
     for (const Workload& workload : workloads_) known.push_back(workload.name);
     const std::string hint = suggestion(target, known);
@@ -110,10 +110,9 @@ class Bench : public ModelCommand {
   /// Each batch size at each length.
   void measure_model(const std::string& target) const {
     const Model model = Model::load(locate(target), model_options());
-    const int32_t usual_length = std::min<int64_t>(128, model.facts().max_positions.value_or(128));
     Work work = work_;
     work.new_tokens = new_tokens_.value_or(0), work.beams = beams_.value_or(1);
-    for (const int32_t length : lengths_.empty() ? std::vector{usual_length} : lengths_) {
+    for (const int32_t length : lengths_.empty() ? std::vector{usual_length(model.facts())} : lengths_) {
       for (const int32_t batch : batches_.empty() ? std::vector{1} : batches_) {
         work.lengths.assign(batch, length);
         const bool several = batches_.size() > 1 || lengths_.size() > 1;

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "weft/formats/file.h"
+#include "weft/formats/markup.h"
 #include "weft/tools/console.h"
 #include "weft/tools/json_line.h"
 #include "weft/tools/measure.h"
@@ -59,7 +60,7 @@ class Inspect : public ModelCommand {
     check_picture(memory_picture_, {".svg"});
     const Model model = load();
     const Facts facts = model.engine() ? Facts{.model_type = "engine", .architecture = model_} : model.facts();
-    const int64_t length = length_ ? length_ : std::min<int64_t>(128, facts.max_positions.value_or(128));
+    const int64_t length = length_ ? length_ : usual_length(facts);
     const PlanSummary plan = model.summarize(batch_, length);
     const std::string size = describe_size(model, batch_, length);
     const std::string title = fmt::format("{}, {}, {} on {}", model_, size, model.dtype(), model.context().device());
@@ -75,8 +76,9 @@ class Inspect : public ModelCommand {
       return 0;
     }
     const std::string kind = model.engine() ? "" : fmt::format("{}, head {}, ", facts.structure, facts.head);
-    print(fmt::format("{} ({}): {}{} parameters, {} on {}\n\nLayers\n{}", facts.architecture, facts.model_type, kind,
-                      count, model.dtype(), model.context().device(), describe_layers(parameters)));
+    print(fmt::format("{} ({}): {}{} parameters, {} on {}\n\nLayers\n{}", printable(facts.architecture),
+                      printable(facts.model_type), kind, count, model.dtype(), model.context().device(),
+                      describe_layers(parameters)));
     print(fmt::format("\nKernels for {}\n{}", size, describe_steps(plan)));
     print("\nMemory\n" + table({{"weights", in_units(model.memory().weights)},
                                 {"arena", in_units(plan.arena_bytes)},

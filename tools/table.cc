@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "weft/formats/markup.h"
 #include "weft/tools/values.h"
 
 namespace weft::tools {
@@ -12,7 +13,9 @@ bool is_number(std::string_view part) { return !part.empty() && part.find_first_
 
 }  // namespace
 
-std::string table(const std::vector<Row>& rows, size_t numbers) {
+std::string table(std::vector<Row> rows, size_t numbers) {
+  for (Row& row : rows)
+    for (std::string& cell : row) cell = printable(cell);
   std::vector<size_t> widths(rows.front().size());
   for (const Row& row : rows)
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());

@@ -9,8 +9,8 @@ namespace weft::tools {
 
 using Row = std::vector<std::string>;
 
-/// The first `numbers` columns are aligned on the right.
-std::string table(const std::vector<Row>& rows, size_t numbers = 0);
+/// The first `numbers` columns are aligned on the right. A cell may come from a file, and cannot steer the terminal.
+std::string table(std::vector<Row> rows, size_t numbers = 0);
 
 /// "1.5 MiB", in the largest unit that it reaches.
 std::string in_units(size_t bytes);

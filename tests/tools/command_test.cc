@@ -242,6 +242,12 @@ TEST_F(Command, InspectShowsLayersKernelsAndMemory) {
   EXPECT_GE(plan["peak_live_bytes"], 4 * 128 * 16 * sizeof(float));
 }
 
+TEST_F(Command, InspectShowsNoControlCharacterOfAFile) {
+  const Finished shown =
+      run(R"(cp -r $M/bert own; sed -i 's/"BertModel"/"Bert\\u001bModel"/' own/config.json; weft inspect own)");
+  EXPECT_THAT(shown.out, ::testing::StartsWith("Bert Model")) << shown.log;
+}
+
 TEST_F(Command, BenchTimesAnyModel) {
   const Finished timed = run("weft bench $M/bert $M/vit $M/bart $M/tagger --batch 2 --seconds 0 --json");
   ASSERT_EQ(timed.lines().size(), 4) << timed.log;
@@ -253,6 +259,7 @@ TEST_F(Command, BenchTimesAnyModel) {
   ASSERT_EQ(swept.lines().size(), 4) << swept.log;
   EXPECT_THAT(swept.json(2)["workload"].get<std::string>(), HasSubstr("bert 1x9"));
   EXPECT_EQ(run("weft bench $M/gpt2 --length 8 --new-tokens 3 --top-p 0.9 --changing --seconds 0").status, 0);
+  expect_refusal("weft bench $M/gpt2 --batch 2000000", 2, "may be at most");
   expect_refusal("weft bench $M/gpt2 --batch 1,0", 2, "from 1 up");
   expect_refusal("weft bench $M/gpt2 --length 60 --new-tokens 9", 1, "of 9 new tokens");
   EXPECT_EQ(run("weft bench cpu-minilm-1 --seconds 0 --json").json()["calls"], 3);
