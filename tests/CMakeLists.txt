@@ -11,7 +11,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX "/tests/(fuzz|soak)/")
 add_executable(weft_tests ${sources})
 target_include_directories(weft_tests PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(weft_tests PRIVATE weft weft_options weft_dependencies GTest::gmock GTest::gtest_main
+target_link_libraries(weft_tests PRIVATE weft_server weft weft_options weft_dependencies GTest::gmock GTest::gtest_main
                                          PkgConfig::httplib)
 add_dependencies(weft_tests weft_command)
 if(WEFT_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)

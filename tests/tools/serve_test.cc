@@ -216,10 +216,59 @@ TEST_F(Serve, LimitsBodiesAndHeadsHoweverTheyAreSent) {
   EXPECT_THAT(answer(head + "Content-Length: 1001\r\n\r\n"), StartsWith("HTTP/1.1 413"));
   EXPECT_THAT(answer(head + "Content-Encoding: gzip\r\nContent-Length: 5\r\n\r\n"), StartsWith("HTTP/1.1 415"));
   EXPECT_THAT(answer(head + "\r\n"), HasSubstr("not valid JSON"));
-  EXPECT_THAT(answer(head + "Long: " + std::string(70'000, 'a')), StartsWith("HTTP/1.1 400"));
+  EXPECT_THAT(answer(head + "Long: " + std::string(70'000, 'a')), StartsWith("HTTP/1.1 431"));
+  EXPECT_THAT(answer("hello\r\n\r\n"),
+              AllOf(StartsWith("HTTP/1.1 400"), HasSubstr(R"({"error": {"message": "expected)")));
   // A body that was not read must not be taken for a request.
   EXPECT_THAT(RawClient(server, raw_post("/nowhere", "GET /health HTTP/1.1\r\n\r\n")).read(),
               AllOf(StartsWith("HTTP/1.1 404"), HasSubstr("Connection: close"), Not(HasSubstr("200 OK"))));
+}
+
+TEST_F(Serve, RefusesASmallRequestThatWouldTakeMuchMemory) {
+  const ServerProcess server(all_models + " --request-memory 1MB");
+  const std::string long_text = std::string(2000, ' ') + "hi";
+  const Json echoed{{"prompt", long_text}, {"echo", true}, {"max_tokens", 1}};
+  const std::vector<std::string> many(1000, "a");
+  EXPECT_EQ(server.post("/v1/completions", with(echoed, {{"n", 2}})).status, 200);
+  for (const auto& [path, body] : std::vector<std::pair<std::string, Json>>{
+           {"/v1/completions", with(echoed, {{"n", 100}})},
+           {"/v1/completions", {{"prompt", "a"}, {"n", 300}, {"max_tokens", 60}}},
+           {"/rerank", {{"query", long_text}, {"texts", std::vector<std::string>(100, "a")}}},
+           {"/v1/embeddings", {{"input", many}}},
+           {"/v1/embeddings", {{"input", std::string(40'000, 'a')}}},
+           {"/predict", {{"inputs", "a"}, {"ignored", std::vector(10'000, Json::object())}}}})
+    expect_error(server.post(path, body), 413, "--request-memory");
+}
+
+TEST_F(Serve, RequestsShareTheirMemoryAndGiveItBack) {
+  const ServerProcess server("$M/gpt2 --request-memory 1MB");
+  const std::string request =
+      raw_post("/v1/completions", Json{{"prompt", "a"}, {"ignored", std::string(100'000, 'a')}}.dump());
+  const auto status_of = [](const RawClient& client) { return client.read("\r\n").substr(9, 3); };
+  {
+    // Each fits alone. Whichever comes second is refused, though neither has sent its last byte.
+    const std::string most = request.substr(0, request.size() - 1);
+    const RawClient first(server, most), second(server, most);
+    ASSERT_TRUE(eventually([&] { return server.get("/metrics").body.find("\"429\"") != std::string::npos; }));
+    first.write("}"), second.write("}");
+    EXPECT_THAT((std::array{status_of(first), status_of(second)}), ::testing::Contains("429"));
+  }
+  EXPECT_TRUE(eventually([&] { return status_of(RawClient(server, request)) == "200"; }));
+}
+
+TEST_F(Serve, BoundsATextThatItsModelWouldNotCut) {
+  const std::filesystem::path copy = scratch.path() / "t5";
+  std::filesystem::copy("tests/data/models/t5-encoder", copy);
+  std::filesystem::copy(tiny("gpt2/tokenizer.json"), copy);
+  const ServerProcess server(fmt::format("{} --max-tokens 100", copy));
+  expect_error(server.post("/v1/embeddings", {{"input", expected("texts")[4]}}), 400, "--max-tokens");
+}
+
+TEST_F(Serve, AnErrorQuotesLittleOfTheRequest) {
+  const ServerProcess server("$M/embedder");
+  const Answer answer = server.post("/v1/embeddings", {{"input", "a"}, {"prompt_name", std::string(100'000, 'a')}});
+  expect_error(answer, 400, "no prompt named");
+  EXPECT_LT(answer.body.size(), 3000);
 }
 
 TEST_F(Serve, KeepsConnectionsAndIdleOnesHoldNobodyUp) {
@@ -271,6 +320,15 @@ TEST_F(Serve, ARequestJoinsARunningOneWhichEndsWhenItsClientLeaves) {
   }
 }
 
+TEST_F(Serve, ACancelledCompletionDoesNotPassForAWholeOne) {
+  const ServerProcess server(long_model);
+  for (const bool stream : {false, true}) {
+    const RawClient client(server, raw_post("/v1/completions", with(endless, {{"stream", stream}}).dump()));
+    client.close_sending_half();
+    EXPECT_THAT(client.read(), AllOf(HasSubstr("was cancelled"), Not(HasSubstr("finish_reason"))));
+  }
+}
+
 TEST_F(Serve, AFullQueueRefusesUntilItHasRoom) {
   const ServerProcess server(long_model + " --max-requests 1");
   const Json brief{{"prompt", {1}}};
@@ -318,6 +376,7 @@ TEST_F(Serve, DoesNotStartWhereItCannotServe) {
   expect_refusal("weft serve $M/bert $M/bert --port 0", 2, "two models are named");
   expect_refusal(R"(weft serve $M/bert --name $'caf\xe9' --port 0)", 2, "no name that a client can write");
   expect_refusal("WEFT_API_KEY= weft serve $M/bert --port 0", 2, "key is empty");
+  expect_refusal(R"(weft serve $M/bert --api-key $'a\n' --port 0)", 2, "cannot stand in a header");
 }
 
 }  // namespace

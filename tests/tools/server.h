@@ -98,6 +98,7 @@ class RawClient {
   RawClient& operator=(const RawClient&) = delete;
 
   void write(std::string_view bytes) const { send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL); }
+  void close_sending_half() const { shutdown(socket_, SHUT_WR); }
 
   /// Reads up to `mark`, or with none, until the server closes.
   std::string read(std::string_view mark = "") const {

@@ -1,11 +1,15 @@
 // What all tasks check of their inputs and results.
 #include "weft/tools/serve/call.h"
 
+#include <algorithm>
+
 namespace weft::serve {
 namespace {
 
 /// On average over a text. Prose has about 4.
 constexpr int64_t most_bytes_per_token = 64;
+
+size_t length_of(const Input& input) { return input.text.size() + (input.text_pair ? input.text_pair->size() : 0); }
 
 }  // namespace
 
@@ -41,6 +45,25 @@ Inputs Call::texts_or_ids(std::string_view key) const {
     });
   }
   return inputs;
+}
+
+void Call::reserve_for_tokenizer(const Inputs& inputs) const {
+  memory.reserve(length_of(*std::ranges::max_element(inputs, {}, length_of)), cost::tokenized_byte);
+}
+
+void Call::admit(std::string_view key, const Inputs& inputs, size_t result_cost) const {
+  reserve_for_tokenizer(inputs);
+  memory.reserve(inputs.size(), cost::sequence + result_cost);
+
+  // Where nothing would cut a text, attention would grow with the square of the body.
+  if (model.facts().max_positions || !model.has_tokenizer() || model.tokenizer().model_max_length()) return;
+  for (const Input& input : inputs)
+    if (std::cmp_greater(length_of(input), limits.tokens)) tokenize(key, input.text + input.text_pair.value_or(""));
+}
+
+void Call::require_client() const {
+  require(!client_left.stop_requested(), Status::client_left,
+          "the request was cancelled, because the client closed its half of the connection");
 }
 
 void Call::accept(size_t index, const Outcome& outcome) const {

@@ -36,10 +36,12 @@ Input read_sequence(const Json& value) {
 Response rerank(const Call& call) {
   require_cuts_at_end(call);
   const auto query = field<std::string>(call.body, "query");
-  const auto texts = field<std::vector<std::string>>(call.body, "texts");
+  const Inputs texts = field<std::vector<std::string>>(call.body, "texts");
   const bool return_text = field_or(call.body, "return_text", false);
   call.require_batch("texts", std::ssize(texts));
-  call.tokenize("query", query);  // Bounds it, since it is read again with each text.
+  call.admit("texts", texts, query.size() * cost::text_byte);  // The query is read again with each text.
+  call.memory.reserve(query.size(), cost::tokenized_byte);
+  call.tokenize("query", query);
   const std::vector<Relevance> results =
       call.model.rerank(query, texts, {.function_to_apply = score_function(call), .cancel = call.client_left});
 
@@ -50,7 +52,7 @@ Response rerank(const Call& call) {
   for (const size_t index : order) {
     call.accept(index, results[index]);
     JsonLine& rank = ranks.emplace_back().add("index", index).add("score", results[index].score);
-    if (return_text) rank.add("text", texts[index]);
+    if (return_text) rank.add("text", texts[index].text);
     if (results[index].truncated) rank.add("truncated", true);
   }
   return {JsonLine::text_of(ranks)};
@@ -64,6 +66,7 @@ Response predict(const Call& call) {
   Inputs inputs;
   for (size_t i = 0; i < (is_batch ? value.size() : 1); ++i)
     inputs.push_back(within("inputs", [&] { return read_sequence(is_batch ? value[i] : value); }));
+  call.admit("inputs", inputs, call.model.facts().labels.size() * cost::item);
 
   std::vector<std::vector<JsonLine>> predictions;
   for (const Classification& result :

@@ -1,6 +1,7 @@
 // `weft serve`.
 #include <algorithm>
 
+#include "weft/formats/ascii.h"
 #include "weft/formats/markup.h"
 #include "weft/tools/console.h"
 #include "weft/tools/model_command.h"
@@ -31,7 +32,9 @@ class Serve : public ModelCommand {
     group("Limits");
     add_count("--max-requests", service_.max_requests, "Waiting or running at once; by default 512");
     add("--max-body", "SIZE", "Of a request; by default 8MiB",
-        [this](std::string_view text) { max_body_bytes_ = std::min<size_t>(parse_bytes(text), INT32_MAX); });
+        [this](std::string_view text) { max_body_bytes_ = parse_bytes(text); });
+    add("--request-memory", "SIZE", "That the requests in progress may take on the host; by default 1GiB",
+        [this](std::string_view text) { service_.request_memory = parse_bytes(text); });
     add_count("--max-batch", service_.limits.batch, "Inputs or completions in a request; by default 2048");
     add_count("--max-tokens", service_.limits.tokens, "Of a prompt, query, completion or list of ids; by default 8192");
     add_model_options();
@@ -68,6 +71,8 @@ class Serve : public ModelCommand {
     require_usage(!host_.empty(), "--host is empty");
     if (const char* key = std::getenv("WEFT_API_KEY"); key && !api_key_) api_key_ = key;
     require_usage(api_key_ != "", "the API key is empty");  // As from a variable that was not set.
+    require_usage(!api_key_ || trim(printable(*api_key_)) == *api_key_,
+                  "the API key cannot stand in a header: it has a control character, or a space at one end");
     require_usage(service_.max_requests < serve::max_connections, "--max-requests must be below {}",
                   serve::max_connections);
   }

@@ -6,7 +6,7 @@
 namespace weft::serve {
 namespace {
 
-constexpr int default_max_tokens = 16;
+constexpr int default_max_tokens = 16, usual_checkpoint_tokens = 512;
 constexpr size_t max_stop_strings = 16;
 
 void require_only_implemented(const Json& body) {
@@ -56,6 +56,12 @@ GenerateOptions read_options(const Call& call) {
   return options;
 }
 
+int64_t most_new_tokens(const Call& call, const GenerateOptions& options) {
+  const Facts& facts = call.model.facts();
+  const auto positions = facts.structure == Structure::decoder ? facts.max_positions : facts.max_target_positions;
+  return std::min<int64_t>(options.max_new_tokens.value_or(usual_checkpoint_tokens), positions.value_or(INT32_MAX));
+}
+
 }  // namespace
 
 CompletionRequest::CompletionRequest(const Call& call)
@@ -72,11 +78,15 @@ CompletionRequest::CompletionRequest(const Call& call)
 
   const bool echo = field_or(call.body, "echo", false);
   const Inputs inputs = call.texts_or_ids("prompt");
-  call.require_batch("prompt", std::ssize(inputs) * std::max(choices, options.num_beams.value_or(1)));
+  const int sequences = std::max(choices, options.num_beams.value_or(1));
+  call.require_batch("prompt", std::ssize(inputs) * sequences);
+  call.reserve_for_tokenizer(inputs);
   for (const Input& input : inputs) {
     const std::vector<int32_t> ids = input.ids ? *input.ids : call.tokenize("prompt", input.text);
     prompts.push_back({.ids = ids});
     echoes.push_back(!echo ? "" : input.ids ? call.model.tokenizer().decode(ids) : input.text);
+    call.memory.reserve(sequences, cost::sequence + ids.size() * cost::number + echoes.back().size() * cost::text_byte +
+                                       most_new_tokens(call, options) * cost::item);
   }
 }
 

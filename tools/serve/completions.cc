@@ -43,7 +43,7 @@ class Completion {
   }
 
   /// The first choice of each prompt comes as it grows, and the others when all have ended.
-  void stream(const Send& send) const {
+  void stream(const Sink& send) const {
     std::vector<std::string> unsent = request_.echoes;
     Clock::time_point next_event;
     GenerateOptions options = request_.options;
@@ -64,13 +64,14 @@ class Completion {
  private:
   std::vector<Generation> generate(const GenerateOptions& options) const {
     std::vector<Generation> generations = call_.model.generate(request_.prompts, options);
-    for (size_t i = 0; i < generations.size(); ++i) require_success("prompt", i, generations[i]);
+    for (size_t i = 0; i < generations.size(); ++i) call_.require_success("prompt", i, generations[i]);
     return generations;
   }
 
   /// Also counts their tokens.
   std::vector<JsonLine> finished_choices(const std::vector<Generation>& generations, bool first_was_sent) const {
     std::vector<JsonLine> choices;
+    bool cancelled = false;
     for (size_t prompt = 0; prompt < generations.size(); ++prompt) {
       const Generation& best = generations[prompt];
       call_.accept(prompt, {best.prompt_tokens});
@@ -81,8 +82,10 @@ class Completion {
         choice.add("text", i == 0 && first_was_sent ? "" : request_.echoes[prompt] + hypothesis.text);
         request_.logprobs ? choice.add("logprobs", logprobs(hypothesis)) : choice.add("logprobs", nullptr);
         choice.add("finish_reason", hypothesis.finish_reason == FinishReason::length ? "length" : "stop");
+        cancelled |= hypothesis.finish_reason == FinishReason::cancelled;
       }
     }
+    if (cancelled) call_.require_client();
     return choices;
   }
 
@@ -127,7 +130,7 @@ Response complete(const Call& call) {
   completion.rehearse();
   return {.content_type = "text/event-stream",
           .headers = {{"Cache-Control", "no-cache"}},
-          .stream = [completion = std::move(completion)](const Send& send) { completion.stream(send); }};
+          .stream = [completion = std::move(completion)](const Sink& send) { completion.stream(send); }};
 }
 
 }  // namespace weft::serve

@@ -35,10 +35,12 @@ Response embed(const Call& call) {
   const auto format = field_or<std::string>(call.body, "encoding_format", "float");
   require(format == "float" || format == "base64", "encoding_format must be float or base64, not {}", excerpt(format));
   const auto dimensions = optional_field<int64_t>(call.body, "dimensions");
-  std::vector<Embedding> embeddings = call.model.embed_each(
-      call.texts_or_ids("input"), {.normalize = optional_field<bool>(call.body, "normalize"),
-                                   .prompt_name = optional_field<std::string>(call.body, "prompt_name"),
-                                   .cancel = call.client_left});
+  const Inputs inputs = call.texts_or_ids("input");
+  call.admit("input", inputs, call.model.facts().width * cost::number);
+  std::vector<Embedding> embeddings =
+      call.model.embed_each(inputs, {.normalize = optional_field<bool>(call.body, "normalize"),
+                                     .prompt_name = optional_field<std::string>(call.body, "prompt_name"),
+                                     .cancel = call.client_left});
 
   std::vector<JsonLine> data;
   for (Embedding& embedding : embeddings) {

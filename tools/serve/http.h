@@ -3,6 +3,8 @@
 
 #include <functional>
 #include <map>
+#include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -17,11 +19,13 @@ enum Status {
   unauthorized = 401,
   not_found = 404,
   method_not_allowed = 405,
+  request_timeout = 408,
   too_large = 413,
   unsupported_encoding = 415,
   unprocessable = 422,
   too_many_requests = 429,
-  client_left = 499,  ///< nginx's number, which only the metrics and the log show.
+  head_too_large = 431,
+  client_left = 499,  ///< nginx's number.
   internal_error = 500,
   unavailable = 503,
 };
@@ -39,21 +43,23 @@ void require(bool holds, Status status, fmt::format_string<Args...> message, Arg
 }
 using weft::require;
 
+/// Takes the next part of a body, which is not empty.
+using Sink = std::function<void(std::string_view)>;
+
 struct Request {
   std::string method, path, authorization;
-  std::function<std::string()> read_body;  ///< Of a POST, once. Throws a Refusal past the limit.
+  std::optional<Refusal> fault;                ///< If its head could not be read.
+  std::function<void(const Sink&)> read_body;  ///< At most once. It may throw a Refusal.
   std::stop_token client_left;
 };
-
-/// Writes a part of a response to the client at once.
-using Send = std::function<void(std::string_view)>;
 
 struct Response {
   std::string body;
   std::string content_type = "application/json";
   Status status = ok;
   std::map<std::string, std::string> headers;
-  std::function<void(const Send&)> stream;  ///< If set, it writes the body, and throws nothing.
+  std::function<void(const Sink&)> stream;  ///< If set, it writes the body, and throws nothing.
+  std::shared_ptr<void> kept;               ///< Until the response has been sent.
 };
 
 /// Called on many threads. It throws nothing.

@@ -22,14 +22,14 @@ void turn_on(int socket, int level, int option) {
   setsockopt(socket, level, option, &on, sizeof on);
 }
 
-struct Descriptor {
-  explicit Descriptor(int number) : number(number) {}
-  ~Descriptor() { close(number); }
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-
-  const int number;
-};
+/// For the threads that start from now on. At the usual 8 MiB, all clients would take 7 GiB of a limit on memory.
+void shrink_stacks() {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, 1 << 20);
+  pthread_setattr_default_np(&attributes);
+  pthread_attr_destroy(&attributes);
+}
 
 struct Client {
   Client(int accepted, const ConnectionOptions& options) : socket(accepted) {
@@ -53,22 +53,21 @@ struct Client {
 /// Waits for at most a tick, and attends to the clients that have come or gone. Nobody comes if `door` is -1.
 void attend(std::list<Client>& clients, int door, const ConnectionOptions& options) {
   std::erase_if(clients, [](const Client& client) { return client.done.load(); });
-  std::vector<pollfd> watched;
-  for (const Client& client : clients)
-    watched.push_back({client.left.stop_requested() ? -1 : client.socket.number, POLLRDHUP});
-  watched.push_back({clients.size() < max_connections ? door : -1, POLLIN});
-  if (poll(watched.data(), watched.size(), tick.count()) <= 0) return;
+  std::array<pollfd, max_connections + 1> watched{{{clients.size() < max_connections ? door : -1, POLLIN}}};
+  for (size_t i = 1; const Client& client : clients)
+    watched[i++] = {client.left.stop_requested() ? -1 : client.socket.number, POLLRDHUP};
+  if (poll(watched.data(), 1 + clients.size(), tick.count()) <= 0) return;
 
-  for (auto entry = watched.begin(); Client & client : clients)
-    if ((entry++)->revents) client.left.request_stop();
-  if (!watched.back().revents) return;
+  for (size_t i = 1; Client & client : clients)
+    if (watched[i++].revents) client.left.request_stop();
+  if (!watched[0].revents) return;
   try {
     for (int socket = 0; clients.size() < max_connections; clients.emplace_back(socket, options)) {
       socket = accept4(door, nullptr, nullptr, SOCK_CLOEXEC);
       if (socket < 0 && (errno == EAGAIN || errno == ECONNABORTED)) return;
       if (socket < 0) throw std::system_error(errno, std::generic_category());
     }
-  } catch (const std::system_error& error) {  // Descriptors or threads have run out, for now.
+  } catch (const std::exception& error) {  // Descriptors, threads or memory have run out, for now.
     tools::log(LogLevel::warning, fmt::format("cannot take a client: {}", error.what()));
     std::this_thread::sleep_for(10 * tick);
   }
@@ -99,6 +98,7 @@ Listener::~Listener() = default;
 void Listener::run(const Handler& handler, size_t max_body_bytes, const std::function<bool()>& should_stop) {
   const Descriptor drain_event(eventfd(0, EFD_CLOEXEC));
   ConnectionOptions options{handler, max_body_bytes, drain_event.number};
+  shrink_stacks();
   std::list<Client> clients;
   while (!should_stop()) attend(clients, socket_->number(), options);
 

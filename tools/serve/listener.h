@@ -1,6 +1,8 @@
 // Accepts clients, gives each a thread, and notices when one leaves.
 #pragma once
 
+#include <unistd.h>
+
 #include <memory>
 
 #include "weft/tools/serve/http.h"
@@ -9,6 +11,15 @@ namespace weft::serve {
 
 /// Further clients wait to be accepted. httplib refuses descriptors from 1,024.
 inline constexpr int max_connections = 900;
+
+struct Descriptor {
+  explicit Descriptor(int number) : number(number) {}
+  ~Descriptor() { close(number); }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+
+  const int number;
+};
 
 class Listener {
  public:

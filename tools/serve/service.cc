@@ -3,9 +3,11 @@
 
 #include <openssl/crypto.h>
 
+#include <algorithm>
 #include <chrono>
 
 #include "weft/formats/ascii.h"
+#include "weft/formats/markup.h"
 #include "weft/tools/console.h"
 #include "weft/tools/json_line.h"
 
@@ -16,6 +18,8 @@ using tools::JsonLine;
 using Clock = std::chrono::steady_clock;
 
 constexpr std::string_view models_path = "/v1/models", one_model_path = "/v1/models/";
+/// A message may quote the client.
+constexpr size_t max_message_characters = 1000;
 
 /// The path under which a request is counted.
 std::string_view known_path(std::string_view path) {
@@ -31,6 +35,17 @@ bool bears_key(std::string_view authorization, std::string_view key) {
   return authorization.size() == scheme.size() + key.size() &&
          ascii_lower(authorization.substr(0, scheme.size())) == scheme &&
          CRYPTO_memcmp(&authorization[scheme.size()], key.data(), key.size()) == 0;
+}
+
+Json read_json_body(const Request& request, MemoryBudget::Share& memory) {
+  const auto opens_value = [](char byte) { return byte == ',' || byte == ':' || byte == '[' || byte == '{'; };
+  std::string text;
+  request.read_body([&](std::string_view part) {
+    memory.reserve(part.size(), cost::text_byte);
+    text += part;
+  });
+  memory.reserve(std::ranges::count_if(text, opens_value), cost::json_value);
+  return parse_json(text);
 }
 
 std::string openai_error(Status status, std::string_view message) {
@@ -57,7 +72,10 @@ std::string classifier_error(Status status, std::string_view message) {
 class Service::Visit {
  public:
   Visit(Service& service, const Request& request)
-      : service_(service), path_(known_path(request.path)), client_left_(request.client_left) {}
+      : memory(std::make_shared<MemoryBudget::Share>(service.memory_)),
+        service_(service),
+        path_(known_path(request.path)),
+        client_left_(request.client_left) {}
   Visit(const Visit&) = delete;
   Visit& operator=(const Visit&) = delete;
 
@@ -83,12 +101,15 @@ class Service::Visit {
     return refuse(refusal.status, refusal.what());
   } catch (const OutOfMemory& error) {
     return refuse(unavailable, error.what());
+  } catch (const std::bad_alloc&) {
+    return refuse(unavailable, "the host is out of memory");
   } catch (const Error& error) {
     return refuse(is_openai() ? bad_request : unprocessable, error.what());
   } catch (const std::exception& error) {
     return refuse(internal_error, error.what());
   }
 
+  const std::shared_ptr<MemoryBudget::Share> memory;
   Usage usage;
   std::optional<Call> call;
 
@@ -101,7 +122,8 @@ class Service::Visit {
     throw;
   }
 
-  Response refuse(Status status, std::string_view message) {
+  Response refuse(Status status, std::string_view cause) {
+    const std::string message = printable(cause, max_message_characters);
     status_ = client_left_.stop_requested() ? client_left : status;
     if (status >= internal_error) tools::log_error(fmt::format("{}: {}", path_, message));
     Response response{is_openai() ? openai_error(status, message) : classifier_error(status, message)};
@@ -123,8 +145,14 @@ class Service::Visit {
 Response Service::answer(const Request& request) {
   const auto visit = std::make_shared<Visit>(*this, request);
   Response response = visit->attempt([&] { return route(request, *visit); });
-  if (!response.stream) return response;
-  response.stream = [visit, stream = std::move(response.stream)](const Send& send) {
+  if (!response.stream) {
+    // A client that is slow to take its response holds that memory, but no place in the queue.
+    visit->call.reset();
+    visit->memory->settle(response.body.size());
+    response.kept = visit->memory;
+    return response;
+  }
+  response.stream = [visit, stream = std::move(response.stream)](const Sink& send) {
     const Response end = visit->attempt([&] { return stream(send), Response(); });
     if (end.status != ok) send("data: " + end.body + "\n\n");
   };
@@ -132,6 +160,7 @@ Response Service::answer(const Request& request) {
 }
 
 Response Service::route(const Request& request, Visit& visit) {
+  if (request.fault) throw Refusal(*request.fault);
   const std::string_view path = request.path;
   require(options_.api_key.empty() || path == "/health" || bears_key(request.authorization, options_.api_key),
           unauthorized, "the API key is missing or wrong: send the header 'Authorization: Bearer KEY'");
@@ -151,11 +180,11 @@ Response Service::route(const Request& request, Visit& visit) {
 
 Response Service::run(const Task& task, const Request& request, Visit& visit) {
   visit.take_place();
-  Json body = parse_json(request.read_body());
+  Json body = read_json_body(request, *visit.memory);
   const ServedModel& served = catalog_.choose(task, optional_field<std::string>(body, "model"));
   visit.usage.model = served.name;
-  return task.run(
-      visit.call.emplace(Call{std::move(body), served.model, options_.limits, request.client_left, visit.usage}));
+  return task.run(visit.call.emplace(
+      Call{std::move(body), served.model, options_.limits, request.client_left, *visit.memory, visit.usage}));
 }
 
 }  // namespace weft::serve

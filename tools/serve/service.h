@@ -8,8 +8,9 @@
 namespace weft::serve {
 
 struct ServiceOptions {
-  std::string api_key;     ///< Empty for none.
-  int max_requests = 512;  ///< That wait for a model or run on one.
+  std::string api_key;              ///< Empty for none.
+  int max_requests = 512;           ///< That wait for a model or run on one.
+  size_t request_memory = 1 << 30;  ///< Of all that are in progress.
   Limits limits;
 };
 
@@ -28,6 +29,7 @@ class Service {
 
   Catalog catalog_;
   ServiceOptions options_;
+  MemoryBudget memory_{options_.request_memory};
   Metrics metrics_;
   std::atomic<int> in_progress_ = 0;
 };

@@ -5,13 +5,15 @@
 
 #include <utility>
 
+#include "weft/tools/serve/http.h"
+
 namespace weft::serve {
 namespace {
 
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-constexpr auto stall_time = 30s, linger_time = 2s;
+constexpr auto linger_time = 2s;
 
 /// Whether `events` come on `socket` by `deadline`, and no later than input on `interrupt`.
 bool await(int socket, int16_t events, Clock::time_point deadline, int interrupt = -1) {
@@ -23,27 +25,32 @@ bool await(int socket, int16_t events, Clock::time_point deadline, int interrupt
   }
 }
 
-}  // namespace
-
-void SocketStream::allow(size_t bytes, std::chrono::seconds time) {
-  allowed_bytes_ = bytes;
-  deadline_ = Clock::now() + time;
+size_t take(std::string_view& source, char* data, size_t size) {
+  const size_t count = source.copy(data, size);
+  source.remove_prefix(count);
+  return count;
 }
 
-bool SocketStream::await_input(int interrupt) const {
-  return !unread_.empty() || await(socket_, POLLIN, deadline_, interrupt);
+}  // namespace
+
+bool SocketStream::await_input(int interrupt) {
+  if (unread_.empty() && await(socket_, POLLIN, deadline_, interrupt)) {
+    const ssize_t count = recv(socket_, input_.data(), input_.size(), MSG_DONTWAIT);
+    if (count > 0) unread_ = {input_.data(), static_cast<size_t>(count)};
+  }
+  return !unread_.empty();
+}
+
+void SocketStream::refuse_as_incomplete() const {
+  require(Clock::now() < deadline_, request_timeout, "the request did not arrive within {:g} seconds",
+          std::chrono::duration<double>(patience_).count());
+  throw Refusal(bad_request, "the request is cut short, or its chunks are malformed");
 }
 
 ssize_t SocketStream::read(char* data, size_t size) {
-  if (allowed_bytes_ == 0) return -1;
-  if (unread_.empty()) {
-    if (!flush() || !await_input()) return -1;  // The client may be waiting for "100 Continue".
-    const ssize_t count = recv(socket_, input_.data(), input_.size(), MSG_DONTWAIT);
-    if (count <= 0) return count;
-    unread_ = {input_.data(), static_cast<size_t>(count)};
-  }
-  const size_t count = unread_.copy(data, std::min(size, allowed_bytes_));
-  unread_.remove_prefix(count);
+  if (!replayed_.empty()) return take(replayed_, data, size);
+  if (!has_allowance() || !await_input()) return -1;
+  const size_t count = take(unread_, data, std::min(size, allowed_bytes_));
   allowed_bytes_ -= count;
   return count;
 }
@@ -60,15 +67,15 @@ bool SocketStream::flush() {
     if (count >= 0)
       rest.remove_prefix(count);
     else
-      broken_ = errno != EAGAIN || !await(socket_, POLLOUT, Clock::now() + stall_time);
+      broken_ = errno != EAGAIN || !await(socket_, POLLOUT, Clock::now() + patience_);
   }
   return !broken_;
 }
 
 void SocketStream::finish() {
   shutdown(socket_, SHUT_WR);
-  allow(SIZE_MAX, linger_time);
-  for (std::array<char, 4096> dropped{}; read(dropped.data(), dropped.size()) > 0;) continue;
+  deadline_ = Clock::now() + linger_time;
+  while (await_input()) unread_ = {};
 }
 
 }  // namespace weft::serve

@@ -11,13 +11,20 @@ namespace weft::serve {
 /// httplib's own stream bounds neither a request's head nor the time that a request takes to arrive.
 class SocketStream : public httplib::Stream {
  public:
-  explicit SocketStream(int socket) : socket_(socket) {}
+  SocketStream(int socket, std::chrono::milliseconds patience) : socket_(socket), patience_(patience) {}
 
-  /// Reads fail once `bytes` more have been read, or `time` has passed.
-  void allow(size_t bytes, std::chrono::seconds time);
-  /// Whether input comes within the allowed time, and before the descriptor `interrupt` is readable.
-  bool await_input(int interrupt = -1) const;
-  /// Sends what was written. It fails if the client has left, or has long taken nothing.
+  /// Reads fail once `bytes` more have come from the client.
+  void allow(size_t bytes) { allowed_bytes_ = bytes; }
+  bool has_allowance() const { return allowed_bytes_ > 0; }
+  /// Reads fail once the patience has passed, from now.
+  void restart_clock() { deadline_ = std::chrono::steady_clock::now() + patience_; }
+  /// Whether input comes in time, and before the descriptor `interrupt` is readable. It is false if the input ends.
+  bool await_input(int interrupt = -1);
+  /// `text` is read next.
+  void put_back(std::string text) { replayed_ = put_back_ = std::move(text); }
+  /// After a read has failed.
+  [[noreturn]] void refuse_as_incomplete() const;
+  /// Sends what was written. It fails if the client has left, or has taken nothing for as long as the patience.
   bool flush();
   /// Ends the output, and briefly drops input: closing with input unread could destroy the response on its way.
   void finish();
@@ -32,14 +39,16 @@ class SocketStream : public httplib::Stream {
   void get_local_ip_and_port(std::string&, int&) const {}
   bool is_writable() const { return !broken_; }
   bool wait_writable() const { return !broken_; }
-  bool wait_readable() const { return await_input(); }
+  bool wait_readable() const { return true; }  // `read` waits.
   time_t duration() const { return 0; }
   // NOLINTEND(modernize-use-override)
 
  private:
   int socket_;
+  std::chrono::milliseconds patience_;
   std::array<char, 16384> input_{};
-  std::string_view unread_;
+  std::string put_back_;
+  std::string_view unread_, replayed_;  // What is left of those two.
   size_t allowed_bytes_ = 0;
   std::chrono::steady_clock::time_point deadline_;
   std::string output_;
