@@ -113,7 +113,7 @@ def test_a_path_that_is_not_utf8_is_named(load, tmp_path):
 
 
 def test_config_takes_any_character(device):
-    with pytest.raises(weft.Error, match="😀"):
+    with pytest.raises(weft.Error, match="which is not implemented"):  # And not that the YAML is wrong.
         weft.Model.load("bert", config={"hidden_act": "😀"}, random_weights=True, device=device)
 
 
