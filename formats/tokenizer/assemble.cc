@@ -12,6 +12,9 @@ using std::string;
 
 constexpr std::string_view gpt2_words = R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
+constexpr int max_stages = 1000;  // Of one kind.
+constexpr size_t max_string_bytes = 256, max_slots = 256;
+
 [[noreturn]] void unsupported() { fail("not supported"); }
 
 const Json& list_field(const Json& object, std::string_view key) {
@@ -23,7 +26,9 @@ const Json& list_field(const Json& object, std::string_view key) {
 /// Calls `build(type, stage)` on the stage under `key`, or on the members of a Sequence, which lists them as `members`.
 void for_each_stage(const Json& stages, std::string_view key, std::string_view members,
                     const std::function<void(const string&, const Json&)>& build) {
+  int count = 0;
   const std::function<void(const Json&)> visit = [&](const Json& stage) {
+    require(++count <= max_stages, "there are more than {} stages", max_stages);
     const auto type = field<string>(stage, "type");
     if (type != "Sequence") return within(type, [&] { build(type, stage); });
     for (const Json& member : list_field(stage, members)) visit(member);
@@ -38,8 +43,15 @@ Value choose(const string& name, std::initializer_list<std::pair<std::string_vie
   fail("'{}' is not supported", name);
 }
 
-string text_field(const Json& stage, std::string_view key) {
+/// A string that is put into texts, or sought in them.
+string string_field(const Json& stage, std::string_view key) {
   auto text = field<string>(stage, key);
+  require(text.size() <= max_string_bytes, "'{}' is longer than {} bytes", key, max_string_bytes);
+  return text;
+}
+
+string nonempty_field(const Json& stage, std::string_view key) {
+  string text = string_field(stage, key);
   require(!text.empty(), "'{}' is empty", key);
   return text;
 }
@@ -47,7 +59,7 @@ string text_field(const Json& stage, std::string_view key) {
 Pattern read_pattern(const Json& stage) {
   const Json& pattern = field(stage, "pattern");
   const auto regex = optional_field<string>(pattern, "Regex");
-  return regex ? Pattern::regex(*regex) : Pattern::literal(field<string>(pattern, "String"));
+  return regex ? Pattern::regex(*regex) : Pattern::literal(nonempty_field(pattern, "String"));
 }
 
 Behavior read_behavior(const Json& stage) {
@@ -83,9 +95,9 @@ void add_normalizer(const string& type, const Json& stage, std::vector<Normalize
   } else if (type == "Strip") {
     list.push_back(strip(field<bool>(stage, "strip_left"), field<bool>(stage, "strip_right")));
   } else if (type == "Prepend") {
-    list.push_back(prepend(field<string>(stage, "prepend")));
+    list.push_back(prepend(string_field(stage, "prepend")));
   } else if (type == "Replace") {
-    list.push_back(replace(read_pattern(stage), field<string>(stage, "content")));
+    list.push_back(replace(read_pattern(stage), string_field(stage, "content")));
   } else if (type == "Precompiled") {
     const auto map = field_or<string>(stage, "precompiled_charsmap", "");
     if (!map.empty()) list.push_back(character_map(map));
@@ -104,7 +116,7 @@ void add_pre_tokenizer(const string& type, const Json& stage, Pipeline& pipeline
     if (field_or(stage, "use_regex", true)) list.push_back(split(Pattern::regex(gpt2_words), Behavior::isolated));
     list.emplace_back(spell_bytes);
   } else if (type == "Metaspace") {
-    const string marker = text_field(stage, "replacement");
+    const string marker = nonempty_field(stage, "replacement");
     list.push_back(mark_spaces(marker, read_prepend(stage)));
     pipeline.needs_origins |= read_prepend(stage) == Prepend::first;
     if (field_or(stage, "split", true)) list.push_back(split(Pattern::literal(marker), Behavior::merged_with_next));
@@ -119,7 +131,7 @@ void add_pre_tokenizer(const string& type, const Json& stage, Pipeline& pipeline
   } else if (type == "Digits") {
     list.push_back(digits(field<bool>(stage, "individual_digits") ? Behavior::isolated : Behavior::contiguous));
   } else if (type == "CharDelimiterSplit") {
-    list.push_back(split(Pattern::literal(field<string>(stage, "delimiter")), Behavior::removed));
+    list.push_back(split(Pattern::literal(nonempty_field(stage, "delimiter")), Behavior::removed));
   } else {
     unsupported();
   }
@@ -135,7 +147,8 @@ std::unique_ptr<Segmenter> read_segmenter(const Json& model, const Description& 
   require(unknown != no_token || !unknown_token || type == "BPE", "the vocabulary lacks its unknown token '{}'",
           unknown_token.value_or(""));
   const Lexicon lexicon(description.vocabulary, unknown, field_or(model, "byte_fallback", false));
-  const auto prefix = field_or<string>(model, "continuing_subword_prefix", "");
+  const auto affix = [&](std::string_view key) { return find_field(model, key) ? string_field(model, key) : ""; };
+  const string prefix = affix("continuing_subword_prefix");
   if (type == "WordPiece")
     return segmenters::word_piece(lexicon, prefix, field<size_t>(model, "max_input_chars_per_word"));
   if (type == "Unigram") return segmenters::unigram(lexicon, description.scores);
@@ -144,7 +157,7 @@ std::unique_ptr<Segmenter> read_segmenter(const Json& model, const Description& 
   require(field_or(model, "dropout", 0.0) == 0, "BPE dropout is not supported");
   return segmenters::bpe(lexicon, description.merges,
                          {.prefix = prefix,
-                          .suffix = field_or<string>(model, "end_of_word_suffix", ""),
+                          .suffix = affix("end_of_word_suffix"),
                           .fuse_unknown = field_or(model, "fuse_unk", false),
                           .ignore_merges = field_or(model, "ignore_merges", false)});
 }
@@ -155,14 +168,18 @@ std::vector<Slot> read_template(const Json& stage, std::string_view key) {
     const Json* text = find_field(item, "Sequence");
     const Json& part = text ? *text : field(item, "SpecialToken");
     const auto name = field<string>(part, "id");
-    const auto type_id = field<int32_t>(part, "type_id");
+    const auto type_id = field<uint16_t>(part, "type_id");
     if (text) {
       slots.push_back({choose<Slot::Kind>(name, {{"A", Slot::first}, {"B", Slot::second}}), type_id});
     } else {
       for (const int32_t id : field<std::vector<int32_t>>(field(field(stage, "special_tokens"), name), "ids"))
         slots.push_back({Slot::token, type_id, id});
     }
+    require(slots.size() <= max_slots, "'{}' has more than {} tokens", key, max_slots);
   }
+  const auto count = [&](Slot::Kind text) { return std::ranges::count(slots, text, &Slot::kind); };
+  require(key == "single" ? count(Slot::first) == 1 : count(Slot::first) <= 1 && count(Slot::second) <= 1,
+          "'{}' must hold each text once", key);
   return slots;
 }
 
@@ -187,18 +204,27 @@ void add_post_processor(const string& type, const Json& stage, Layout& layout) {
   layout.pair = read.pair;
 }
 
-/// `fused` says whether an earlier stage has joined the tokens into one.
-void add_decoder(const string& type, const Json& stage, std::vector<Decoder>& list, bool& fused) {
+/// What the decoders so far do to tokens.
+struct Decoded {
+  bool fused = false;  // They are joined into one.
+  double growth = 1;   // They are at most so many times as long.
+};
+
+void add_decoder(const string& type, const Json& stage, std::vector<Decoder>& list, Decoded& decoded) {
   using namespace decoders;
+  auto& [fused, growth] = decoded;
   if (type == "Fuse") {
     fused = true;
   } else if (type == "Replace") {
     const auto make = fused ? replace_in_text : replace_in_tokens;
     require(!find_field(field(stage, "pattern"), "Regex"), "a Regex is not supported");
-    list.push_back(make(text_field(field(stage, "pattern"), "String"), field<string>(stage, "content")));
+    const string from = nonempty_field(field(stage, "pattern"), "String"), to = string_field(stage, "content");
+    growth *= std::max(1.0, static_cast<double>(to.size()) / static_cast<double>(from.size()));
+    require(growth <= max_growth, "the replacements could make a text over {} times as long", max_growth);
+    list.push_back(make(from, to));
   } else if (type == "Strip") {
     const auto make = fused ? strip_text : strip_tokens;
-    list.push_back(make(text_field(stage, "content"), field<size_t>(stage, "start"), field<size_t>(stage, "stop")));
+    list.push_back(make(nonempty_field(stage, "content"), field<size_t>(stage, "start"), field<size_t>(stage, "stop")));
   } else if (fused) {
     fail("not supported once the tokens are fused");
   } else if (type == "ByteLevel") {
@@ -207,11 +233,11 @@ void add_decoder(const string& type, const Json& stage, std::vector<Decoder>& li
   } else if (type == "ByteFallback") {
     list.push_back(byte_fallback());
   } else if (type == "WordPiece") {
-    list.push_back(word_piece(field<string>(stage, "prefix"), field<bool>(stage, "cleanup")));
+    list.push_back(word_piece(string_field(stage, "prefix"), field<bool>(stage, "cleanup")));
   } else if (type == "Metaspace") {
-    list.push_back(metaspace(text_field(stage, "replacement"), read_prepend(stage) != Prepend::never));
+    list.push_back(metaspace(nonempty_field(stage, "replacement"), read_prepend(stage) != Prepend::never));
   } else if (type == "BPEDecoder") {
-    list.push_back(end_of_word(text_field(stage, "suffix")));
+    list.push_back(end_of_word(nonempty_field(stage, "suffix")));
   } else {
     unsupported();
   }
@@ -241,9 +267,9 @@ Pipeline assemble(const Description& description) {
     pipeline.segmenter = within("model", [&] { return read_segmenter(*model, description); });
   for_each_stage(stages, "post_processor", "processors",
                  [&](auto& type, auto& stage) { add_post_processor(type, stage, pipeline.layout); });
-  bool fused = false;
+  Decoded decoded;
   for_each_stage(stages, "decoder", "decoders",
-                 [&](auto& type, auto& stage) { add_decoder(type, stage, pipeline.decoders, fused); });
+                 [&](auto& type, auto& stage) { add_decoder(type, stage, pipeline.decoders, decoded); });
   if (!find_field(stages, "decoder")) pipeline.decoders = {decoders::join_with_spaces()};
   return pipeline;
 }

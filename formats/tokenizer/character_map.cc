@@ -1,121 +1,82 @@
-// SentencePiece's precompiled character map, applied as the `tokenizers` library applies it.
+#include "weft/formats/tokenizer/character_map.h"
 
-#include <utf8proc.h>
-
-#include <bitset>
 #include <cstring>
-#include <memory>
-#include <optional>
+#include <utility>
 
-#include "weft/formats/tokenizer/normalizers.h"
 #include "weft/formats/tokenizer/unicode.h"
 #include "weft/runtime/require.h"
 
-namespace weft::tokenizing::normalizers {
+namespace weft::tokenizing {
 
 namespace {
 
-std::string decode_base64(std::string_view text) {
-  constexpr std::string_view digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string bytes;
-  uint32_t bits = 0;
-  int count = 0;
-  for (const char digit : text.substr(0, text.find('='))) {
-    const size_t value = digits.find(digit);
-    require(value != digits.npos, "the character map is not base64");
-    bits = bits << 6 | value;
-    count += 6;
-    if (count >= 8) bytes.push_back(static_cast<char>(bits >> (count -= 8)));
-  }
-  return bytes;
-}
+constexpr size_t max_rule_bytes = 256;  // Of a key, and of its replacement.
+constexpr int max_matches = 32;         // Of keys at one place: what libsentencepiece has room for.
 
-/// The end of the grapheme cluster that starts at `at`.
-size_t grapheme_end(std::string_view text, size_t at) {
-  int32_t state = 0;
-  for (Character last = character_at(text, at); (at += last.size) < text.size();) {
-    const Character next = character_at(text, at);
-    if (utf8proc_grapheme_break_stateful(last.code, next.code, &state)) break;
-    last = next;
-  }
-  return at;
-}
+// A node is an index. The unit at `node ^ byte` is its edge for that byte, if that is the unit's label, and leads to
+// its own index ^ its offset. Where an edge ends a key, the unit at the node that it leads to is the value.
+constexpr uint32_t is_value = 1U << 31, ends_key = 0x100;
 
-/// The layout is the trie's size in bytes, a Darts-clone double array, and replacements that each end in a zero.
-class CharacterMap {
- public:
-  explicit CharacterMap(std::string_view bytes) {
-    uint32_t trie_size = 0;
-    if (bytes.size() >= sizeof trie_size) std::memcpy(&trie_size, bytes.data(), sizeof trie_size);
-    require(trie_size >= sizeof(uint32_t) && trie_size <= bytes.size() - sizeof trie_size,
-            "the character map is cut short");
-    units_.resize(trie_size / sizeof(uint32_t));
-    std::memcpy(units_.data(), bytes.data() + sizeof trie_size, units_.size() * sizeof(uint32_t));
-    replacements_ = bytes.substr(sizeof trie_size + trie_size);
-    within("the character map", [&] { require_utf8(replacements_); });
-    for (char byte = ' '; byte <= '~'; ++byte) plain_[byte] = !find({&byte, 1});
-  }
-
-  void apply(Text& text) const {
-    // The reference looks a cluster up as a whole only if it is shorter than this.
-    constexpr size_t whole_below = 6;
-    const std::string_view bytes = text.bytes;
-    Rewriter out(text);
-    for (size_t at = 0, end = 0; at < bytes.size(); at = end) {
-      end = at + 1;
-      if (plain_[static_cast<uint8_t>(bytes[at])] && (end == bytes.size() || is_ascii(bytes[end]))) continue;
-      end = grapheme_end(bytes, at);
-      if (end - at < whole_below && rewrite(bytes, at, end, out)) continue;
-      for (size_t next = at; at < end; at = next) {
-        next += character_at(bytes, at).size;
-        rewrite(bytes, at, next, out);
-      }
-    }
-    out.apply_to(text);
-  }
-
- private:
-  /// The replacement for the shortest prefix of `key` that has one.
-  std::optional<std::string_view> find(std::string_view key) const {
-    const auto unit = [&](size_t at) { return at < units_.size() ? units_[at] : ~0U; };
-    const auto offset = [](uint32_t bits) { return bits >> 10 << ((bits & 0x200) >> 6); };
-    constexpr uint32_t is_value = 1U << 31, has_value = 0x100;
-    size_t node = offset(unit(0));
-    for (const uint8_t byte : key) {
-      node ^= byte;
-      const uint32_t bits = unit(node);
-      if (byte == 0 || (bits & (is_value | 0xFF)) != byte) break;
-      node ^= offset(bits);
-      if (!(bits & has_value)) continue;
-      const size_t start = unit(node) & ~is_value;
-      require(start < replacements_.size() && !is_continuation(replacements_[start]), "the character map is damaged");
-      return replacements_.c_str() + start;
-    }
-    return std::nullopt;
-  }
-
-  /// Each new character comes from the old one in the same position, or else from the last.
-  bool rewrite(std::string_view bytes, size_t at, size_t end, Rewriter& out) const {
-    const std::optional<std::string_view> replacement = find(bytes.substr(at, end - at));
-    if (!replacement) return false;
-    out.skip(at, end);
-    for (size_t i = 0, size = 0; i < replacement->size(); i += size) {
-      size = character_at(*replacement, i).size;
-      out.add(replacement->substr(i, size), std::min(at, end - 1));
-      if (at < end) at += character_at(bytes, at).size;
-    }
-    return true;
-  }
-
-  std::vector<uint32_t> units_;
-  std::string replacements_;
-  std::bitset<256> plain_;  // Printable ASCII that the map leaves alone.
-};
+uint32_t label(uint32_t unit) { return unit & (is_value | 0xFF); }
+uint32_t offset(uint32_t unit) { return unit >> 10 << ((unit & 0x200) >> 6); }
 
 }  // namespace
 
-Normalizer character_map(std::string_view base64) {
-  return [map = std::make_shared<const CharacterMap>(decode_base64(base64))](Text& text) { map->apply(text); };
+CharacterMap::CharacterMap(std::string_view bytes) {
+  uint32_t trie_size = 0;
+  if (bytes.size() >= sizeof trie_size) std::memcpy(&trie_size, bytes.data(), sizeof trie_size);
+  require(trie_size >= sizeof(uint32_t) && trie_size <= bytes.size() - sizeof trie_size,
+          "the character map is cut short");
+  units_.resize(trie_size / sizeof(uint32_t));
+  std::memcpy(units_.data(), bytes.data() + sizeof trie_size, units_.size() * sizeof(uint32_t));
+  replacements_ = bytes.substr(sizeof trie_size + trie_size);
+  within("the character map", [&] {
+    require_utf8(replacements_);
+    check_paths();
+  });
 }
 
-}  // namespace weft::tokenizing::normalizers
+std::optional<std::string_view> CharacterMap::find(std::string_view key) const {
+  size_t node = offset(units_[0]);
+  for (const uint8_t byte : key) {
+    const uint32_t edge = units_[node ^ byte];
+    if (byte == 0 || label(edge) != byte) break;
+    node ^= byte ^ offset(edge);
+    if (edge & ends_key) return replacement(node);
+  }
+  return std::nullopt;
+}
+
+/// Takes all paths at once, a byte at a time, since they share nodes and so may be very many.
+void CharacterMap::check_paths() const {
+  // For each node at the current depth, one more than the most keys on a path to it. Otherwise 0.
+  std::vector<uint8_t> reached(units_.size()), before(units_.size());
+  const auto reach = [&](size_t node, int count) {
+    require((node | 0xFF) < units_.size(), "a node lies outside it");
+    require(count <= max_matches + 1, "more than {} keys start one another", max_matches);
+    reached[node] = std::max<int>(reached[node], count);
+  };
+  reach(offset(units_[0]), 1);
+  for (size_t depth = 0; std::ranges::max(reached) > 0; ++depth) {
+    require(depth <= max_rule_bytes, "a key is longer than {} bytes", max_rule_bytes);
+    before.swap(reached);
+    std::ranges::fill(reached, 0);
+    for (size_t at = 0; at < units_.size(); ++at) {
+      const uint32_t edge = units_[at];
+      const size_t from = at ^ label(edge), to = at ^ offset(edge);
+      if ((edge & is_value) || from >= units_.size() || before[from] == 0) continue;
+      reach(to, before[from] + (edge & ends_key ? 1 : 0));
+      if (edge & ends_key) replacement(to);
+    }
+  }
+}
+
+std::string_view CharacterMap::replacement(size_t node) const {
+  const size_t start = units_[node] & ~is_value;
+  require(start < replacements_.size() && !is_continuation(replacements_[start]), "a replacement lies outside it");
+  const std::string_view text = replacements_.c_str() + start;
+  require(text.size() <= max_rule_bytes, "a replacement is longer than {} bytes", max_rule_bytes);
+  return text;
+}
+
+}  // namespace weft::tokenizing

@@ -2,11 +2,13 @@
 
 #include "weft/formats/tokenizer/description.h"
 
-#include "weft/formats/mapped_file.h"
+#include "weft/formats/tokenizer/tokenizer_file.h"
 
 namespace weft::tokenizing {
 
 namespace {
+
+constexpr int max_values = 4'000'000;  // Besides the vocabulary and the merges. An added token has eight.
 
 class Reader final : public Json::json_sax_t {
  public:
@@ -15,11 +17,11 @@ class Reader final : public Json::json_sax_t {
   explicit Reader(Section section) : section_(section) {}
 
   Description read(const std::filesystem::path& path) && {
-    const MappedFile file(path);
+    const TokenizerFile file(path);
     within(path.native(), [&] {
       if (Json::sax_parse(file.bytes(), this)) return;
       parse_json(file.bytes());  // It says where the fault is.
-      fail("not valid JSON");
+      fail("NaN and Infinity have no meaning here");
     });
     return std::move(result_);
   }
@@ -59,7 +61,8 @@ class Reader final : public Json::json_sax_t {
   void expect(bool holds) const {
     if (holds) return;
     require(section_ != Section::merges, "merge {} is not a pair of tokens", result_.merges.size() + 1);
-    fail("the vocabulary must map tokens to ids, or list tokens with their scores");
+    fail("the vocabulary must map tokens to ids, or list tokens with their scores, but does not at {}",
+         is_list_ ? fmt::format("the id {}", result_.scores.size()) : excerpt(key_));
   }
 
   template <class Number>
@@ -82,6 +85,7 @@ class Reader final : public Json::json_sax_t {
 
   Json& place() {
     expect(section_ == Section::document);
+    require(++values_ <= max_values, "there are more than {} values besides the vocabulary and merges", max_values);
     if (parents_.empty()) return result_.stages;
     return parents_.back()->is_array() ? parents_.back()->emplace_back() : (*parents_.back())[key_];
   }
@@ -117,6 +121,7 @@ class Reader final : public Json::json_sax_t {
   Section section_;
   std::string key_;
   std::vector<Json*> parents_;
+  int values_ = 0;
   bool in_model_ = false;
   int depth_ = 0;         // Within the vocabulary or the merges.
   bool is_list_ = false;  // Whether that section is.

@@ -1,8 +1,6 @@
 // Copies a checkpoint's tokenizer, or describes the one of bytes.
 #include "weft/formats/tokenizer/files.h"
 
-#include <utf8proc.h>
-
 #include "weft/formats/ascii.h"
 #include "weft/formats/mapped_file.h"
 #include "weft/formats/tokenizer/families.h"
@@ -58,11 +56,7 @@ Files tokenizer_files(const ModelFolder& folder, const std::function<bool(const 
 
 Files byte_tokenizer_files(Framing framing) {
   Json vocabulary, added, special;
-  for (int byte = 0; byte < 256; ++byte) {
-    std::array<utf8proc_uint8_t, 4> text{};
-    const auto size = utf8proc_encode_char(static_cast<int32_t>(tokenizing::byte_symbol(byte)), text.data());
-    vocabulary[std::string(text.begin(), text.begin() + size)] = byte;
-  }
+  for (int byte = 0; byte < 256; ++byte) vocabulary[tokenizing::to_utf8(tokenizing::byte_symbol(byte))] = byte;
   for (const char* token : {bos, eos, pad, mask}) {
     const size_t id = vocabulary.size();
     vocabulary[token] = id;

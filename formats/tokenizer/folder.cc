@@ -116,7 +116,7 @@ class FolderReader {
       for (const std::string& token : tokens_of(model)) vocabulary.add(token);
       for (std::string& piece : model.control_pieces()) settings_.add_special_token(std::move(piece));
       if (is(Kind::llama)) {
-        description.merges = MergeList::derive(vocabulary);
+        description.merges = within(path.native(), [&] { return MergeList::derive(vocabulary); });
       } else {
         require(!is(Kind::xlm_roberta) || flag("add_prefix_space", true),
                 "{}: add_prefix_space can be false only with a {}", folder_, description_file);

@@ -5,23 +5,30 @@
 #include <filesystem>
 #include <string_view>
 
-#include "weft/formats/mapped_file.h"
+#include "weft/formats/tokenizer/tokenizer_file.h"
 #include "weft/formats/tokenizer/unicode.h"
 #include "weft/runtime/require.h"
 
 namespace weft::tokenizing {
 
-/// Calls `visit` on each line, less its line ending. An Error that it throws gets the file's name and the line's
-/// number.
+/// Calls `visit` on each line, less its ending: LF, CRLF, or CR in a file with no LF. A byte order mark and empty lines
+/// at the end are left out, and an empty file is an error. An Error that `visit` throws gets the file's name and the
+/// line's number.
 template <class Visit>
 void for_each_line(const std::filesystem::path& path, Visit visit) {
-  const MappedFile file(path);
+  constexpr std::string_view byte_order_mark = "\uFEFF";
+  const TokenizerFile file(path);
+  std::string_view rest = file.bytes();
+  if (rest.starts_with(byte_order_mark)) rest.remove_prefix(byte_order_mark.size());
+  rest = rest.substr(0, rest.find_last_not_of("\r\n") + 1);
+  require(!rest.empty(), "{}: is empty", path);
+  const char ending = rest.find('\n') == rest.npos ? '\r' : '\n';
   size_t number = 0;
   try {
-    for (std::string_view rest = file.bytes(); !rest.empty();) {
-      std::string_view line = rest.substr(0, rest.find('\n'));
+    while (!rest.empty()) {
+      std::string_view line = rest.substr(0, rest.find(ending));
       rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-      if (line.ends_with('\r')) line.remove_suffix(1);
+      while (line.ends_with('\r')) line.remove_suffix(1);
       ++number;
       require_utf8(line);
       visit(line);

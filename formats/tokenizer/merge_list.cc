@@ -4,7 +4,15 @@
 
 namespace weft::tokenizing {
 
+namespace {
+
+constexpr size_t max_merges = 1 << 22, max_bytes = 1 << 28;
+
+}  // namespace
+
 void MergeList::add_symbol(std::string_view symbol) {
+  require(size() < max_merges && bytes_.size() + symbol.size() <= max_bytes,
+          "there are more than {} merges, or more than {} MiB of them", max_merges, max_bytes >> 20);
   bytes_ += symbol;
   bounds_.push_back(bytes_.size());
 }
@@ -36,6 +44,7 @@ MergeList MergeList::read(const std::filesystem::path& path) {
 }
 
 MergeList MergeList::derive(const Vocabulary& vocabulary) {
+  require_searchable(vocabulary.longest());
   MergeList merges;
   for (int32_t id = 0; id < vocabulary.size(); ++id) {
     const std::string_view token = vocabulary[id];

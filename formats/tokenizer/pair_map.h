@@ -68,6 +68,7 @@ class Trie {
   explicit Trie(size_t expected_nodes = 0) : edges_(expected_nodes) {}
 
   void add(std::string_view token, int32_t id) {
+    require_searchable(token);
     uint32_t node = 0;
     for (size_t at = 0; at < token.size();) {
       const Character character = character_at(token, at);

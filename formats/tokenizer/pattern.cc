@@ -3,6 +3,8 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include <optional>
+
 #include "weft/formats/tokenizer/text.h"
 #include "weft/formats/tokenizer/unicode.h"
 #include "weft/runtime/require.h"
@@ -16,6 +18,54 @@ std::string describe(int error) {
   pcre2_get_error_message(error, message, sizeof message);
   return reinterpret_cast<const char*>(message);
 }
+
+template <class T>
+using Owned = std::unique_ptr<T, void (*)(T*)>;
+
+/// PCRE2 gives null when memory runs out.
+template <class T>
+Owned<T> own(T* object, void (*free)(T*)) {
+  if (!object) throw OutOfMemory("no memory to match a pattern");
+  return {object, free};
+}
+
+/// Searches one text. At each place it may step back over all of the text a few times, but not exponentially often.
+class Search {
+ public:
+  Search(const pcre2_code* code, std::string_view text) : code_(code), text_(text) {
+    pcre2_set_match_limit(context_.get(), std::min<size_t>(10'000 + 8 * text.size(), UINT32_MAX));
+    pcre2_set_heap_limit(context_.get(), max_stack_bytes >> 10);
+  }
+
+  std::optional<Span> from(size_t at) {
+    int status = match(at);
+    // A repeated group takes stack for each turn, and the default is small.
+    if (status == PCRE2_ERROR_JIT_STACKLIMIT && !stack_) {
+      stack_ = own(pcre2_jit_stack_create(1 << 16, max_stack_bytes, nullptr), pcre2_jit_stack_free);
+      pcre2_jit_stack_assign(context_.get(), nullptr, stack_.get());
+      status = match(at);
+    }
+    if (status == PCRE2_ERROR_NOMATCH) return std::nullopt;
+    if (status < 0) fail("the tokenizer's pattern cannot be matched: {}", describe(status));
+    const size_t* found = pcre2_get_ovector_pointer(data_.get());
+    require(at <= found[0] && found[0] <= found[1], R"(the tokenizer's pattern uses \K in an assertion)");
+    return span_of(found[0], found[1]);
+  }
+
+ private:
+  static constexpr size_t max_stack_bytes = 1 << 28;
+
+  int match(size_t at) {
+    return pcre2_match(code_, reinterpret_cast<PCRE2_SPTR>(text_.data()), text_.size(), at, PCRE2_NO_UTF_CHECK,
+                       data_.get(), context_.get());
+  }
+
+  const pcre2_code* code_;
+  std::string_view text_;
+  Owned<pcre2_match_data> data_ = own(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+  Owned<pcre2_match_context> context_ = own(pcre2_match_context_create(nullptr), pcre2_match_context_free);
+  Owned<pcre2_jit_stack> stack_{nullptr, nullptr};
+};
 
 /// Spells out the classes that PCRE2 defines differently: its \s takes U+180E, and its \w leaves marks out.
 std::string translate(std::string_view expression) {
@@ -46,11 +96,10 @@ std::string translate(std::string_view expression) {
 }  // namespace
 
 struct Pattern::Program {
-  std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)> code;
+  Owned<pcre2_code> code;
 };
 
 Pattern Pattern::literal(std::string_view text) {
-  require(!text.empty(), "a pattern is empty");
   Pattern pattern;
   pattern.literal_ = text;
   return pattern;
@@ -78,18 +127,11 @@ void Pattern::find_all(std::string_view text, std::vector<Span>& matches) const 
       matches.push_back(span_of(at, at + literal_.size()));
     return;
   }
-  const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> data(pcre2_match_data_create(1, nullptr),
-                                                                                 pcre2_match_data_free);
-  if (!data) throw OutOfMemory("no memory to match a pattern");
-  const size_t* found = pcre2_get_ovector_pointer(data.get());
-  for (size_t at = 0; at <= text.size();) {
-    const int status = pcre2_match(program_->code.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), at,
-                                   PCRE2_NO_UTF_CHECK, data.get(), nullptr);
-    if (status == PCRE2_ERROR_NOMATCH) break;
-    if (status < 0) fail("the tokenizer's pattern cannot be matched: {}", describe(status));
-    const bool empty = found[0] == found[1];
-    if (!empty || matches.empty() || matches.back().end != found[1]) matches.push_back(span_of(found[0], found[1]));
-    at = found[1];
+  Search search(program_->code.get(), text);
+  for (size_t at = 0; const std::optional<Span> found = search.from(at);) {
+    const bool empty = found->begin == found->end;
+    if (!empty || matches.empty() || matches.back().end != found->end) matches.push_back(*found);
+    at = found->end;
     if (at == text.size()) break;
     if (empty) at += character_at(text, at).size;
   }

@@ -13,6 +13,7 @@ namespace weft::tokenizing {
 /// Cheap to copy, and safe to share between threads.
 class Pattern {
  public:
+  /// `text` may not be empty.
   static Pattern literal(std::string_view text);
 
   /// `expression` is in the dialect of Oniguruma, for which tokenizer files are written.

@@ -48,7 +48,9 @@ class WholeWords final : public Segmenter {
 class WordPiece final : public Segmenter {
  public:
   WordPiece(Lexicon lexicon, std::string prefix, size_t max_characters)
-      : lexicon_(std::move(lexicon)), prefix_(std::move(prefix)), max_characters_(max_characters) {}
+      : lexicon_(std::move(lexicon)), prefix_(std::move(prefix)), max_characters_(max_characters) {
+    require_searchable(lexicon_->longest());
+  }
 
   void segment(const Words& words, std::vector<Token>& tokens) const override {
     std::string continuation = prefix_;
@@ -64,7 +66,7 @@ class WordPiece final : public Segmenter {
  private:
   bool spell(const Words& words, Span word, std::string& continuation, std::vector<Token>& tokens) const {
     for (size_t at = word.begin; at < word.end; at = tokens.back().span.end) {
-      std::string_view candidate = words[span_of(at, word.end)].substr(0, lexicon_->longest());
+      std::string_view candidate = words[span_of(at, word.end)].substr(0, lexicon_->longest().size());
       const size_t prefix_size = at == word.begin ? 0 : prefix_.size();
       if (prefix_size > 0) {
         continuation.resize(prefix_size);

@@ -2,7 +2,8 @@
 
 #include <sentencepiece_processor.h>
 
-#include "weft/formats/mapped_file.h"
+#include "weft/formats/tokenizer/model_proto.h"
+#include "weft/formats/tokenizer/tokenizer_file.h"
 #include "weft/formats/tokenizer/unicode.h"
 #include "weft/runtime/require.h"
 
@@ -11,6 +12,18 @@ namespace weft::tokenizing {
 namespace {
 
 using Processor = sentencepiece::SentencePieceProcessor;
+
+/// libsentencepiece joins unknown characters in a row into one piece, in quadratic time.
+void require_short_unknown_runs(const Processor& processor, std::string_view text) {
+  constexpr size_t longest_run = 1 << 14;
+  if (text.size() <= longest_run) return;
+  for (size_t at = 0, run = 0; at < text.size();) {
+    const auto [code, size] = character_at(text, at);
+    run = !is_whitespace(code) && processor.IsUnknown(processor.PieceToId(text.substr(at, size))) ? run + 1 : 0;
+    require(run <= longest_run, "the text has more than {} characters in a row that the tokenizer lacks", longest_run);
+    at += size;
+  }
+}
 
 class PieceSegmenter final : public Segmenter {
  public:
@@ -26,6 +39,7 @@ class PieceSegmenter final : public Segmenter {
         tokens.push_back({lexicon_.find_or_unknown(words[code]), code});
         word.begin = code.end;
       }
+      require_short_unknown_runs(*processor_, words[word]);
       sentencepiece::ImmutableSentencePieceText result;
       const auto status = processor_->Encode(words[word], result.mutable_proto());
       if (!status.ok()) fail("SentencePiece cannot encode the text: {}", status.message());
@@ -44,10 +58,11 @@ class PieceSegmenter final : public Segmenter {
 }  // namespace
 
 SentencePieceModel::SentencePieceModel(const std::filesystem::path& path) : processor_(std::make_shared<Processor>()) {
-  const MappedFile file(path);
-  require(!file.bytes().empty() && processor_->LoadFromSerializedProto(file.bytes()).ok(),
-          "{}: is not a SentencePiece model", path);
-  within(path.native(), [&] { std::ranges::for_each(pieces(), require_utf8); });
+  const TokenizerFile file(path);
+  within(path.native(), [&] {
+    require(processor_->LoadFromSerializedProto(checked_model_proto(file.bytes())).ok(),
+            "is not a SentencePiece model");
+  });
 }
 
 std::vector<std::string> SentencePieceModel::pieces() const {

@@ -113,8 +113,10 @@ std::vector<AddedToken> Settings::added_tokens() const {
 
 void Settings::apply(Pipeline& pipeline, bool may_clean_up) const {
   const bool split_special = get<bool>("split_special_tokens").value_or(false);
-  for (const AddedToken& token : within(path_.native(), [&] { return added_tokens(); }))
-    pipeline.add_token(token, !(token.special && split_special));
+  const std::vector<AddedToken> tokens = within(path_.native(), [&] { return added_tokens(); });
+  within(path_.parent_path().native() + ": the added tokens", [&] {
+    for (const AddedToken& token : tokens) pipeline.add_token(token, !(token.special && split_special));
+  });
   pipeline.special_ids = {.bos = id("bos_token", pipeline),
                           .eos = id("eos_token", pipeline),
                           .pad = id("pad_token", pipeline),

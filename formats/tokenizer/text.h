@@ -1,13 +1,14 @@
 // Text on its way through a tokenizer, which remembers where each of its bytes came from.
 #pragma once
 
+#include <algorithm>
 #include <limits>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "weft/formats/tokenizer/tokenizer.h"
-#include "weft/runtime/error.h"
+#include "weft/runtime/require.h"
 
 namespace weft::tokenizing {
 
@@ -16,10 +17,15 @@ inline std::string_view slice(std::string_view text, Span span) {
   return {text.data() + span.begin, span.end - span.begin};
 }
 
+/// How many times as long the stages may make a text. NFKD, space markers and byte symbols together reach 28.
+inline constexpr size_t max_growth = 32;
+
 /// Always valid UTF-8.
 struct Text {
   std::string bytes;
   std::vector<Span> origins;  ///< For each byte, its character in the caller's text. Empty if nobody needs to know.
+  /// The most bytes that it may grow to. A short text has room for a prefix.
+  size_t limit = std::min<size_t>(max_growth * (bytes.size() + 8), std::numeric_limits<uint32_t>::max());
 
   size_t size() const { return bytes.size(); }
 
@@ -32,7 +38,8 @@ struct Text {
 /// Builds a new text from parts of an old one.
 class Rewriter {
  public:
-  explicit Rewriter(const Text& source) : source_(source), tracked_(!source.origins.empty()) {}
+  explicit Rewriter(const Text& source)
+      : source_(source), tracked_(!source.origins.empty()), result_{.limit = source.limit} {}
 
   size_t size() const { return result_.size(); }
   void reserve(size_t size) { result_.bytes.reserve(size); }
@@ -45,6 +52,7 @@ class Rewriter {
 
   /// Adds `bytes`, which come from where the source's byte `at` came from.
   void add(std::string_view bytes, size_t at) {
+    require_within_limit();
     for (const char byte : bytes) result_.bytes.push_back(byte);
     if (tracked_) result_.origins.insert(result_.origins.end(), bytes.size(), source_.origins[at]);
   }
@@ -64,11 +72,16 @@ class Rewriter {
   }
 
   Text take() {
-    if (size() > std::numeric_limits<uint32_t>::max()) throw Error("the text grows past 4 GiB when it is normalized");
+    require_within_limit();
     return std::move(result_);
   }
 
  private:
+  void require_within_limit() const {
+    if (size() > result_.limit) [[unlikely]]
+      fail("the tokenizer makes the text over {} times as long, or longer than 4 GiB", max_growth);
+  }
+
   const Text& source_;
   bool tracked_;
   Text result_;

@@ -88,6 +88,8 @@ Encoding Tokenizer::encode(std::string_view text, const EncodeOptions& options) 
 
 Encoding Tokenizer::encode(std::string_view text, std::string_view pair, const EncodeOptions& options) const try {
   const Pipeline& pipeline = options.target ? *target_ : *source_;
+  const auto holds = [&](Slot::Kind text) { return std::ranges::count(pipeline.layout.pair, text, &Slot::kind) > 0; };
+  require(holds(Slot::first) && holds(Slot::second), "the tokenizer's template for a pair lacks one of the texts");
   const std::vector<Token> first = pipeline.tokenize(text, options.offsets);
   const std::vector<Token> second = within("text_pair", [&] { return pipeline.tokenize(pair, options.offsets); });
   return lay_out(pipeline, pipeline.layout.pair, first, second, options);

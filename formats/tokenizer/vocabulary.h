@@ -12,10 +12,14 @@ namespace weft::tokenizing {
 
 inline constexpr int32_t no_token = -1;
 
+/// For a token that is sought at each place of a text, where a search takes up to a step for each of its bytes.
+void require_searchable(std::string_view token);
+
 /// Holds every token in one string, and finds them through a flat hash table.
 class Vocabulary {
  public:
   static constexpr int64_t max_size = 1 << 23;
+  static constexpr size_t max_token_bytes = 1 << 14;
 
   /// A token that is added twice keeps both ids, and is found under the later one.
   void add(std::string_view token, int64_t id);
@@ -27,7 +31,7 @@ class Vocabulary {
   std::string_view operator[](int32_t id) const { return size_t(id) < size() ? slice(bytes_, tokens_[id]) : ""; }
 
   size_t size() const { return tokens_.size(); }
-  size_t longest() const { return longest_; }  ///< In bytes.
+  std::string_view longest() const { return slice(bytes_, longest_); }
 
  private:
   struct Slot {
@@ -52,7 +56,7 @@ class Vocabulary {
   std::vector<Span> tokens_;
   std::vector<Slot> slots_{16};  // A power of two, at most half full.
   size_t count_ = 0;
-  size_t longest_ = 0;
+  Span longest_;
 };
 
 }  // namespace weft::tokenizing
