@@ -9,7 +9,7 @@
 namespace weft {
 namespace {
 
-constexpr int max_depth = 100, max_steps = 100'000;
+constexpr int max_depth = 100, max_steps = 100'000, max_variables = 500'000;
 constexpr size_t max_path_bytes = 1000, max_constant_bytes = 1 << 29;
 
 Stream stream_inputs(Graph& graph, const std::string& name) {
@@ -53,17 +53,18 @@ Assembly::Assembly(const Blueprint& blueprint, Survey found, const Tensors* weig
       found(std::move(found)),
       blueprint_(blueprint),
       weights_(weights),
-      root_(graph.path()) {}
+      root_(graph.path()),
+      first_variable_(graph.variable_count()) {}
 
 NetworkOutputs Assembly::run() {
   const Definition& definition = blueprint_.definition;
   try {
     NetworkOutputs outputs;
-    outputs.hidden = run_stack(definition.model, inputs.source, {});
+    outputs.hidden = run_body(definition.model, inputs.source);
     if (blueprint_.has_decoder && definition.decoder) {
       outputs.encoded = encoded = outputs.hidden;
       in_decoder = true;
-      outputs.hidden = run_stack(*definition.decoder, inputs.target, {});
+      outputs.hidden = run_body(*definition.decoder, inputs.target);
     }
     outputs.sequences = stream.sequences;
     in_head_ = true;
@@ -88,6 +89,15 @@ Variable Assembly::run_stack(const Steps& steps, const Stream& read, Variable x)
   return x;
 }
 
+Variable Assembly::run_body(const Steps& steps, const Stream& read) {
+  const Variable hidden = run_stack(steps, read, {});
+  if (!weights_ && !found.facts.graph)
+    require(hidden.shape()[0] == stream.positions.shape()[0],
+            "the layers give hidden states of shape {}, not a row for each token; `pool` belongs in a head",
+            hidden.shape());
+  return hidden;
+}
+
 Variable Assembly::run(const Step& step, const Json& locals, Variable x) {
   const Step* outer = std::exchange(current_, &step);
   require(++depth_ <= max_depth, "layers nest more than {} deep; does one use itself?", max_depth);
@@ -102,10 +112,21 @@ Variable Assembly::run(const Step& step, const Json& locals, Variable x) {
       for (const Step& inner : composite.steps) x = run(inner, arguments, x);
       return x;
     });
+    require_within_limits(x);
   }
   --depth_;
   current_ = outer;
   return x;
+}
+
+/// Layers multiply a size of their input by one of their arguments, which then cannot overflow.
+void Assembly::require_within_limits(Variable result) const {
+  require(graph.variable_count() - first_variable_ <= max_variables, "the model computes more than {} tensors",
+          max_variables);
+  if (!result) return;
+  for (const Dim& dim : result.shape())
+    require(dim.size <= max_dimension, "the layer gives the shape {}, but a size may be at most {}", result.shape(),
+            max_dimension);
 }
 
 Variable Assembly::scoped(const std::string& name, const std::function<Variable()>& body) {
@@ -121,6 +142,9 @@ Variable Assembly::parameter(Parameter parameter) {
   parameter.name = join_names(path_, parameter.name);
   parameter.in_head = in_head_;
   require(!parameter.name.empty(), "the layer needs a name");
+  const Step* first = declarers_.emplace(parameter.name, current_).first->second;
+  require(first == current_ || current_->arguments.contains("name"),
+          "'{}' is a parameter of the layer at {} too; give each a name", parameter.name, first->place);
   if (parameter.tied_to == parameter.name) parameter.tied_to.clear();
   const bool stored = weights_ && weights_->contains(parameter.name);
   if (weights_ && parameter.optional && !stored) return {};
@@ -141,15 +165,16 @@ Variable Assembly::constant(const std::string& recipe, DType type, const std::fu
 }
 
 Variable Assembly::pixels(const ImageSize& size) {
+  require(!found.facts.image && !in_head_, "a model reads its pixels once, at its start");
   found.facts.image = size;
   const Dims shape = {symbol("sequences"), size.channels, size.height, size.width};
   if (!weights_) return graph.input("pixels", f32, shape);
   require(inputs.pixels && inputs.pixels.shape().rank() == 4, "the model reads pixels of shape {}", shape);
   const Dims& given = inputs.pixels.shape();
-  const auto is_side = [](const Dim& side) { return side.fixed() && side.size <= max_image_side; };
+  const auto is_side = [](const Dim& side) { return side.fixed() && side.size <= max_pixels_side; };
   require(given[1] == size.channels && is_side(given[2]) && is_side(given[3]),
           "the model reads pixels of {} channels, with a fixed height and width of at most {}, not {}", size.channels,
-          max_image_side, given);
+          max_pixels_side, given);
   return inputs.pixels;
 }
 
@@ -175,6 +200,15 @@ Variable Assembly::attend(const AttentionCall& call) {
   return graph.scoped(earlier ? fmt::format("heads#{}", earlier) : "heads", [&] { return inputs.attend(call); });
 }
 
+void Assembly::require_direct_ties() const {
+  std::map<std::string_view, std::string_view> ties;
+  for (const Parameter& parameter : found.parameters)
+    if (!parameter.tied_to.empty()) ties.emplace(parameter.name, parameter.tied_to);
+  for (const auto& [name, owner] : ties)
+    if (const auto further = ties.find(owner); further != ties.end())
+      fail("'{}' is tied to '{}', which is itself tied; tie both to '{}'", name, owner, further->second);
+}
+
 /// Fills in the facts that only the whole model shows, and checks that the head is what it claims to be.
 void Assembly::describe(const NetworkOutputs& outputs) {
   Facts& facts = found.facts;
@@ -187,8 +221,12 @@ void Assembly::describe(const NetworkOutputs& outputs) {
     facts.structure = Structure::decoder;
   require(!predicts_next || facts.structure != Structure::encoder,
           "a language model needs `causal: true` in all its attention");
-  require(!facts.feature_count || (!facts.vocabulary_size && !facts.image),
-          "a model that reads features can read no ids or pixels");
+  require(
+      (facts.vocabulary_size > 0) + (facts.feature_count > 0) + facts.image.has_value() + facts.graph.has_value() == 1,
+      "a model reads one kind of input: ids, features, pixels or nodes");
+  require((!facts.image && !facts.graph) || (!facts.type_count && !in_decoder),
+          "a model that reads pixels or nodes can have no type ids, and no decoder");
+  require_direct_ties();
   facts.has_crf = crf.has_value();
   require(!crf || (facts.head == Head::token_classifier && crf_logits == outputs.logits),
           "crf: it belongs at the end of a token_classifier");

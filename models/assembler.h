@@ -1,9 +1,11 @@
 // Walks a definition's steps, and has each layer add its ops to a graph.
 #pragma once
 
+#include <limits>
 #include <set>
 
 #include "weft/models/adapters.h"
+#include "weft/models/allowance.h"
 #include "weft/models/definition.h"
 #include "weft/models/parameter.h"
 #include "weft/models/streams.h"
@@ -11,7 +13,9 @@
 
 namespace weft {
 
-inline constexpr int64_t max_image_side = 1 << 14;
+inline constexpr int64_t max_dimension = std::numeric_limits<int32_t>::max();  ///< Of an argument, or of a dimension.
+inline constexpr int64_t max_pixels_side = 1 << 14;
+inline constexpr int64_t max_table_elements = 1 << 26;  ///< Of one constant.
 
 /// A definition with everything decided but the inputs and the compute type.
 struct Blueprint {
@@ -73,6 +77,7 @@ class Assembly {
   const DType dtype;
   const NetworkInputs inputs;
   Survey found;
+  Allowance allowance = Allowance::for_computing();
 
   Stream stream;                         ///< The one that is being read.
   bool in_decoder = false;               ///< Whether that is an encoder-decoder's target.
@@ -85,16 +90,21 @@ class Assembly {
 
  private:
   Variable run_stack(const Steps& steps, const Stream& read, Variable x);
+  Variable run_body(const Steps& steps, const Stream& read);
+  void require_within_limits(Variable result) const;
+  void require_direct_ties() const;
   void describe(const NetworkOutputs& outputs);
 
   const Blueprint& blueprint_;
   const Tensors* weights_;  // Null in a survey.
   std::string root_, path_;
   const Step* current_ = nullptr;  // After an error, still the innermost step.
+  const int first_variable_;
   int depth_ = 0, step_count_ = 0;
   size_t constant_bytes_ = 0;
   bool in_head_ = false, any_causal_ = false, any_bidirectional_ = false;
   std::map<std::string, Variable> constants_;
+  std::map<std::string, const Step*> declarers_;  // Of each parameter, the first.
   std::map<std::string, int> attention_counts_;
 };
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "weft/formats/json.h"
+#include "weft/models/allowance.h"
 #include "weft/models/layers/attention_kind.h"
 #include "weft/runtime/spelling.h"
 
@@ -11,7 +12,6 @@ namespace weft {
 namespace {
 
 constexpr size_t max_let_depth = 16;
-constexpr size_t max_let_bytes = 1 << 16;  // Lists of lists could otherwise double with each line.
 constexpr int64_t max_labels = 1 << 20;
 
 void require_supported(const Yaml& supports, const Json& config) {
@@ -21,8 +21,8 @@ void require_supported(const Yaml& supports, const Json& config) {
     const auto listed = [](const Json& value) { return value.is_array() ? value : Json::array({value}); };
     const Json allowed = entry.evaluate({}), choices = listed(allowed);
     for (const Json& value : listed(*found))
-      require(std::ranges::count(choices, value), "{} is {}, but only {} is implemented", entry.key, excerpt(value),
-              excerpt(allowed));
+      if (!std::ranges::count(choices, value))
+        fail("{} is {}, but only {} is implemented", entry.key, excerpt(value), excerpt(allowed));
   }
 }
 
@@ -49,16 +49,17 @@ class Resolver {
     require(!std::ranges::count(open_, name), "${} depends on itself", name);
     require(open_.size() < max_let_depth, "values depend on each other more than {} deep", max_let_depth);
     open_.push_back(name);
-    Json result =
-        within(entry->place, [&] { return entry->evaluate([&](const std::string& inner) { return value(inner); }); });
+    Json result = within(entry->place, [&] {
+      return allowance_.evaluate(*entry, [&](const std::string& inner) { return value(inner); });
+    });
     open_.pop_back();
-    if (Json::to_cbor(result).size() > max_let_bytes) entry->reject("${} has more than {} bytes", name, max_let_bytes);
     return known_[name] = std::move(result);
   }
 
  private:
   const Yaml& let_;
   const Json& config_;
+  Allowance allowance_ = Allowance::for_computing();
   Json known_ = Json::object();
   std::vector<std::string> open_;
 };
@@ -91,9 +92,10 @@ Json merge_config(const Definition& definition, const Json& stored,
 Json translate_config(const Format& format, const Json& foreign) {
   require_supported(format.supports, foreign);
   Json config = Json::object();
+  Allowance allowance = Allowance::for_computing();
   for (const Yaml& entry : format.config.entries()) {
     const Lookup lookup = [&](const std::string& name) { return find_field(foreign, name) ? foreign[name] : Json(); };
-    Json value = within(entry.place, [&] { return entry.evaluate(lookup); });
+    Json value = within(entry.place, [&] { return allowance.evaluate(entry, lookup); });
     if (!value.is_null()) config[entry.key] = std::move(value);
   }
   return config;

@@ -14,7 +14,7 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-constexpr int max_ancestors = 8;
+constexpr int max_ancestors = 32;
 
 struct Source {
   Yaml root;
@@ -39,18 +39,19 @@ Source built_in_source(const std::string& model_type) {
 }
 
 /// Gives each name of a key such as `ForMaskedLM, ForPreTraining` an entry of its own.
-void separate_heads(Yaml& root) {
+void separate_heads(Yaml& root, Allowance& allowance) {
   const auto heads = std::ranges::find(root.children, "heads", &Yaml::key);
   if (heads == root.children.end()) return;
-  std::vector<Yaml> separate;
+  Yaml separate;
   for (const Yaml& head : heads->entries()) {
     for (const std::string& ending : comma_separated(head.key)) {
-      if (ending.empty() || std::ranges::count(separate, ending, &Yaml::key))
-        head.reject("the name '{}' is empty or repeated", ending);
-      separate.emplace_back(head).key = ending;
+      if (ending.empty()) head.reject("a head's name is empty");
+      Yaml named = allowance.copy(head);
+      named.key = ending;
+      separate.add_entry(std::move(named));
     }
   }
-  heads->children = std::move(separate);
+  heads->children = std::move(separate.children);
 }
 
 /// How many levels of a section are merged by key. What lies deeper is replaced as a whole.
@@ -68,44 +69,44 @@ void overlay(Yaml& base, const Yaml& over, std::optional<int> levels = std::null
     const auto old = std::ranges::find(base.children, layer_name(entry.key),
                                        [](const Yaml& known) { return layer_name(known.key); });
     if (old == base.children.end())
-      base.children.push_back(entry);
+      base.add_entry(entry);
     else
       overlay(*old, entry, levels ? *levels - 1 : merged_levels(entry.key));
   }
 }
 
 /// The sections of `source`, with those that it inherits.
-Yaml flatten(Source source, int ancestors = 0) {
+Yaml flatten(Source source, Allowance& allowance, int ancestors = 0) {
   Yaml& root = source.root;
   root.allow_keys(Names{"version", "model_type", "extends", "config", "supports", "let", "needs_bf16_range", "defaults",
                         "layers", "model", "encoder", "decoder", "heads", "checkpoint", "formats", "transformers"},
                   "a definition");
   if (const Yaml& version = root["version"]; version && version.word() != language_version)
     version.reject("this Weft reads version {} of the language, not {}", language_version, version.text);
-  separate_heads(root);
+  within(root.place, [&] { allowance.spend_on(root); });
+  separate_heads(root, allowance);
 
   const Yaml& extends = root["extends"];
   if (!extends) return root;
   const std::filesystem::path parent = extends.word();
   if (ancestors == max_ancestors) extends.reject("definitions extend each other more than {} deep", max_ancestors);
   if (parent.has_parent_path()) extends.reject("'extends' names a model type, or a file in the same folder");
-  Yaml merged = flatten(within(extends.place,
-                               [&] {
-                                 const bool is_file = parent.extension() == ".yaml" || parent.extension() == ".yml";
-                                 return is_file ? file_source(source.folder.value() / parent, *source.folder)
-                                                : built_in_source(parent);
-                               }),
-                        ancestors + 1);
+  const auto read_parent = [&] {
+    const bool is_file = parent.extension() == ".yaml" || parent.extension() == ".yml";
+    return is_file ? file_source(source.folder.value() / parent, *source.folder) : built_in_source(parent);
+  };
+  Yaml merged = flatten(within(extends.place, read_parent), allowance, ancestors + 1);
   overlay(merged, root);
   return merged;
 }
 
 /// An entry of `formats`, over the one that it extends.
-Yaml flatten_format(const Yaml& formats, const Yaml& format) {
+Yaml flatten_format(const Yaml& formats, const Yaml& format, Allowance& allowance) {
   const Yaml& extends = format["extends"];
   if (!extends) return format;
-  Yaml merged = formats[extends.word()];
-  if (!merged || merged["extends"]) extends.reject("'extends' names another format, which extends none");
+  const Yaml& parent = formats[extends.word()];
+  if (!parent || parent["extends"]) extends.reject("'extends' names another format, which extends none");
+  Yaml merged = allowance.copy(parent);
   overlay(merged, format);
   return merged;
 }
@@ -148,7 +149,9 @@ HeadDefinition read_head(const Yaml& yaml, const StepReader& reader, const Names
   return head;
 }
 
-Definition read_sections(const Yaml& root, const std::string& file) {
+Definition read_sections(Source source, const std::string& file) {
+  Allowance allowance = Allowance::for_reading();
+  const Yaml root = flatten(std::move(source), allowance);
   Definition definition{.file = file, .config = root["config"], .let = root["let"], .source = root};
   definition.model_type = root["model_type"] ? root["model_type"].word() : std::filesystem::path(file).stem().string();
   const Yaml& range = root["needs_bf16_range"];
@@ -164,7 +167,7 @@ Definition read_sections(const Yaml& root, const std::string& file) {
   definition.config.allow_variables({});
   definition.let.allow_variables(variables);
 
-  const StepReader reader(root["layers"], root["defaults"], variables);
+  const StepReader reader(root["layers"], root["defaults"], variables, allowance);
   definition.layers = reader.composites();
   const Yaml &model = root["model"], &encoder = root["encoder"], &decoder = root["decoder"];
   require(model ? !encoder && !decoder : encoder && decoder,
@@ -181,7 +184,7 @@ Definition read_sections(const Yaml& root, const std::string& file) {
   root["checkpoint"].allow_keys(Names{"config", "prefix", "rename", "unused"}, "checkpoint");
   definition.checkpoint = {.supports = root["supports"], .names = read_names(root["checkpoint"])};
   for (const Yaml& own : root["formats"].entries()) {
-    const Yaml format = flatten_format(root["formats"], own);
+    const Yaml format = flatten_format(root["formats"], own, allowance);
     format.allow_keys(Names{"extends", "config", "supports", "prefix", "rename", "unused"}, "a format");
     format["config"].allow_keys(config_keys, "the config");
     format["supports"].allow_variables({});
@@ -193,11 +196,24 @@ Definition read_sections(const Yaml& root, const std::string& file) {
 }  // namespace
 
 Definition Definition::read(const std::filesystem::path& path, const ModelFolder& folder) {
-  return read_sections(flatten(file_source(path, folder)), path);
+  return read_sections(file_source(path, folder), path);
 }
 
 Definition Definition::built_in(const std::string& model_type) {
-  return read_sections(flatten(built_in_source(model_type)), model_type + ".yaml");
+  return read_sections(built_in_source(model_type), model_type + ".yaml");
+}
+
+HeadDefinition choose_head(const Definition& definition, const std::string& architecture, bool must_exist) {
+  HeadDefinition best;
+  std::vector<std::string> endings;
+  for (const HeadDefinition& head : definition.heads) {
+    if (architecture.empty()) return head;
+    if (architecture.ends_with(head.ending) && head.ending.size() > best.ending.size()) best = head;
+    endings.push_back(head.ending);
+  }
+  require(!must_exist || !best.ending.empty() || architecture.ends_with("Model"), "{} has no head '{}'; it has {}",
+          definition.file, architecture, fmt::join(endings, ", "));
+  return best;
 }
 
 std::vector<std::string> built_in_definitions() {

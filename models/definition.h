@@ -69,6 +69,9 @@ struct Definition {
   static Definition built_in(const std::string& model_type);
 };
 
+/// The head with the longest name that `architecture` ends in. With no architecture, the first.
+HeadDefinition choose_head(const Definition& definition, const std::string& architecture, bool must_exist);
+
 /// The text of each built-in definition by model type. The build generates it from models/definitions/.
 const std::map<std::string, std::string_view>& built_in_texts();
 

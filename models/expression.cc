@@ -43,6 +43,14 @@ constexpr std::array<std::pair<std::string_view, Level>, 14> infixes = {{{"if", 
 
 bool is_name_letter(unsigned char letter) { return std::isalnum(letter) || letter == '_'; }
 
+/// Moves its operands, where a braced list would copy them.
+template <class... Operands>
+Term combine(std::string operation, Operands... operands) {
+  Term term{std::move(operation)};
+  (term.operands.push_back(std::move(operands)), ...);
+  return term;
+}
+
 class Parser {
  public:
   Parser(std::string_view text, std::vector<std::string>& variables) : rest_(text), variables_(variables) {}
@@ -56,8 +64,8 @@ class Parser {
  private:
   /// The longest term whose operators bind at least as tightly as `lowest`.
   Term above(int lowest) {
-    Term left = take("not") ? Term{"not", {above(negation)}}
-                : take("-") ? Term{"-", {{"", {}, 0}, above(sign)}}
+    Term left = take("not") ? combine("not", above(negation))
+                : take("-") ? combine("-", Term{"", {}, 0}, above(sign))
                             : atom();
     while (true) {
       const auto* infix = std::ranges::find_if(infixes, [&](const auto& known) { return sees(known.first); });
@@ -92,9 +100,9 @@ class Parser {
     Term term{"$", {}, variables_.emplace_back(name())};
     while (true) {
       if (take("."))
-        term = {"[", {term, {"", {}, name()}}};
+        term = combine("[", std::move(term), Term{"", {}, name()});
       else if (take("["))
-        term = {"[", {term, closed_by("]")}};
+        term = combine("[", std::move(term), closed_by("]"));
       else
         return term;
     }
@@ -196,10 +204,12 @@ Expression::Expression(std::string_view text) {
 Json Expression::evaluate(const Lookup& lookup) const { return value_of(*root_, lookup); }
 
 Json literal(std::string_view text) {
-  if (text == "null") return nullptr;
-  if (text == "true" || text == "false") return text == "true";
-  if (int64_t integer = 0; parse_number(text, integer)) return integer;
-  if (double real = 0; parse_number(text, real)) return real;
+  if (text == "null" || text == "Null" || text == "NULL") return nullptr;
+  if (text == "true" || text == "True" || text == "TRUE") return true;
+  if (text == "false" || text == "False" || text == "FALSE") return false;
+  const std::string_view number = text.substr(text.starts_with('+') && !text.starts_with("+-") ? 1 : 0);
+  if (int64_t integer = 0; parse_number(number, integer)) return integer;
+  if (double real = 0; parse_number(number, real)) return real;
   return text;
 }
 

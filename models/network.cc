@@ -14,20 +14,6 @@
 namespace weft {
 namespace {
 
-/// The head with the longest name that `architecture` ends in. With no architecture, the first.
-HeadDefinition choose_head(const Definition& definition, const std::string& architecture, bool must_exist) {
-  HeadDefinition best;
-  std::vector<std::string> endings;
-  for (const HeadDefinition& head : definition.heads) {
-    if (architecture.empty()) return head;
-    if (architecture.ends_with(head.ending) && head.ending.size() > best.ending.size()) best = head;
-    endings.push_back(head.ending);
-  }
-  require(!must_exist || !best.ending.empty() || architecture.ends_with("Model"), "{} has no head '{}'; it has {}",
-          definition.file, architecture, fmt::join(endings, ", "));
-  return best;
-}
-
 std::string stored_architecture(const Json& config) {
   const auto names = field_or(config, "architectures", std::vector<std::string>());
   return names.empty() ? "" : names.front();
@@ -108,8 +94,11 @@ struct Network::Parts {
     blueprint.head = std::move(head);
     const Yaml& yaml = blueprint.head.options;
     const auto option = [&]<class T>(const char* key, T) {
-      const Json value = yaml[key].evaluate([&](const std::string& name) { return blueprint.variables->at(name); });
-      return value.is_null() ? std::nullopt : std::optional(within(yaml[key].place, [&] { return as<T>(value); }));
+      const Lookup lookup = [&](const std::string& name) { return blueprint.variables->at(name); };
+      return within(yaml[key].place, [&] {
+        const Json value = Allowance::for_computing().evaluate(yaml[key], lookup);
+        return value.is_null() ? std::nullopt : std::optional(as<T>(value));
+      });
     };
     blueprint.has_decoder = !option("encoder_only", bool{}).value_or(false);
     found = survey(blueprint);
@@ -147,7 +136,7 @@ struct Network::Parts {
 
   /// Draws what `stored` lacks of the head, and the classifier if it was made for other labels.
   void complete_head(std::map<std::string, StoredTensor>& stored) {
-    if (labels_changed && found.label_count) {
+    if (labels_changed && found.label_count && !found.parameters.empty()) {
       const auto layer_of = [](const Parameter& parameter) {
         return parameter.name.substr(0, parameter.name.rfind('.') + 1);
       };

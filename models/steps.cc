@@ -35,8 +35,8 @@ std::vector<std::string> comma_separated(std::string_view text) {
   return items;
 }
 
-StepReader::StepReader(const Yaml& layers, const Yaml& defaults, Names variables)
-    : defaults_(defaults), variables_(std::move(variables)) {
+StepReader::StepReader(const Yaml& layers, const Yaml& defaults, Names variables, Allowance& allowance)
+    : defaults_(defaults), allowance_(allowance), variables_(std::move(variables)) {
   variables_.emplace_back("index");
   for (const Yaml& layer : layers.entries()) declare(layer);
   for (const Yaml& entry : defaults.entries()) {
@@ -120,11 +120,11 @@ Step StepReader::read_step(const Yaml& yaml, const Names& variables) const {
       step.arguments[entry.key] = entry;
     }
   }
-  for (const Yaml& entry : defaults_[step.layer].entries()) step.arguments.emplace(entry.key, entry);
+  for (const Yaml& entry : defaults_[step.layer].entries()) step.arguments.emplace(entry.key, allowance_.copy(entry));
   if (step.built_in) return step;
 
   const Composite& composite = composites_.at(step.layer);
-  step.arguments.insert(composite.defaults.begin(), composite.defaults.end());
+  for (const auto& [key, fallback] : composite.defaults) step.arguments.emplace(key, allowance_.copy(fallback));
   for (const std::string& parameter : composite.parameters)
     if (!step.arguments.contains(parameter)) yaml.reject("{} needs '{}'", step.layer, parameter);
   return step;

@@ -1,6 +1,7 @@
 // Reads the parts of a definition that name layers.
 #pragma once
 
+#include "weft/models/allowance.h"
 #include "weft/models/definition.h"
 
 namespace weft {
@@ -9,7 +10,7 @@ namespace weft {
 class StepReader {
  public:
   /// Takes the `layers` and `defaults` of a definition, and the variables that all of its expressions may read.
-  StepReader(const Yaml& layers, const Yaml& defaults, std::vector<std::string> variables);
+  StepReader(const Yaml& layers, const Yaml& defaults, std::vector<std::string> variables, Allowance& allowance);
 
   const std::map<std::string, Composite>& composites() const { return composites_; }
   Steps read(const Yaml& steps) const { return read(steps, variables_); }
@@ -24,6 +25,7 @@ class StepReader {
   Names keys_of(const std::string& layer, const Yaml& mention) const;
 
   const Yaml& defaults_;
+  Allowance& allowance_;
   Names variables_;
   std::map<std::string, Composite> composites_;
 };

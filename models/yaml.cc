@@ -1,63 +1,123 @@
-// Copies yaml-cpp's tree within limits, and checks and evaluates the copy.
+// Builds the tree from yaml-cpp's events, within limits, and checks and evaluates it.
 #include "weft/models/yaml.h"
 
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
+#include <sstream>
 
 #include "weft/formats/json.h"
+#include "weft/formats/tokenizer/unicode.h"
 #include "weft/runtime/spelling.h"
 
 namespace weft {
 namespace {
 
-constexpr size_t max_bytes = 256 << 10, max_scalar_bytes = 1000, max_entries = 500;
-constexpr int max_depth = 40;
-constexpr int max_values = 20'000;  // An alias counts as often as it is used.
+// An alias counts as often as it is used.
+constexpr size_t max_bytes = 256 << 10, max_values = 20'000, max_depth = 40;
+constexpr size_t max_scalar_bytes = 1000, max_entries = 500;
 
-class Copier {
+class Builder final : public YAML::EventHandler {
  public:
-  explicit Copier(const std::string& file) : file_(file) {}
+  explicit Builder(const std::string& file) : file_(file), root_(at({})) {}
 
-  Yaml copy(const YAML::Node& node, const YAML::Mark& mark, int depth) {
-    Yaml yaml{.place = fmt::format("{}:{}", file_, std::max(mark.line, 0) + 1)};
-    if (depth > max_depth) yaml.reject("values nest more than {} deep", max_depth);
-    if (++values_ > max_values) yaml.reject("the file has more than {} values", max_values);
-    if (node.IsScalar()) copy_scalar(node, yaml);
-    if (node.IsMap()) copy_map(node, depth, yaml);
-    if (node.IsSequence()) {
-      yaml.kind = Yaml::Kind::list;
-      for (const YAML::Node& item : node) yaml.children.push_back(copy(item, item.Mark(), depth + 1));
-    }
+  Yaml take() { return std::move(root_); }
+
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    if (std::exchange(started_, true)) at(mark).reject("the document has ended, but more follows");
+  }
+  void OnDocumentEnd() override {}
+
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override { add(counted(at(mark)), anchor); }
+
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& text) override {
+    Yaml yaml = at(mark, Yaml::Kind::scalar);
+    if (text.size() > max_scalar_bytes) yaml.reject("a key or a value may have at most {} bytes", max_scalar_bytes);
+    if (text.find('\n') != std::string::npos) yaml.reject("a key or a value may not hold a line break");
+    within(yaml.place, [&] { tokenizing::require_utf8(text); });
+    yaml.text = text;
+    yaml.quoted = tag == "!";
+    add(counted(std::move(yaml)), anchor);
+  }
+
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    if (!anchored_.contains(anchor)) at(mark).reject("an alias cannot stand within its own value");
+    add(counted(anchored_[anchor]), YAML::NullAnchor);
+  }
+
+  void OnSequenceStart(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value) override {
+    open_.push_back({counted(at(mark, Yaml::Kind::list)), anchor});
+  }
+  void OnMapStart(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value) override {
+    open_.push_back({counted(at(mark, Yaml::Kind::map)), anchor});
+  }
+  void OnSequenceEnd() override { close(); }
+  void OnMapEnd() override { close(); }
+
+ private:
+  /// A list or a map whose end has not come.
+  struct Open {
+    Yaml yaml;
+    YAML::anchor_t anchor;
+    std::optional<Yaml> key;  // Whose value comes next.
+  };
+
+  Yaml at(const YAML::Mark& mark, Yaml::Kind kind = Yaml::Kind::null) const {
+    return {.kind = kind, .place = fmt::format("{}:{}", file_, std::max(mark.line, 0) + 1)};
+  }
+
+  bool expects_key() const { return !open_.empty() && open_.back().yaml.kind == Yaml::Kind::map && !open_.back().key; }
+
+  Yaml counted(Yaml yaml) {
+    if (expects_key() && yaml.text.empty()) yaml.reject("a key must be text");
+    count(yaml, open_.size());
     return yaml;
   }
 
- private:
-  static void copy_scalar(const YAML::Node& node, Yaml& yaml) {
-    yaml.kind = Yaml::Kind::scalar;
-    yaml.text = node.Scalar();
-    yaml.quoted = node.Tag() == "!";
-    if (yaml.text.size() > max_scalar_bytes) yaml.reject("a value may have at most {} bytes", max_scalar_bytes);
-    if (yaml.text.find('\n') != std::string::npos) yaml.reject("a value may not hold a line break");
-    if (yaml.text.find('$') != std::string::npos)
-      within(yaml.place + ": " + yaml.text, [&] { yaml.expression.emplace(yaml.text); });
+  void count(const Yaml& yaml, size_t depth) {
+    bytes_ += yaml.key.size() + yaml.text.size();
+    if (depth > max_depth) yaml.reject("values nest more than {} deep", max_depth);
+    if (!expects_key() && ++values_ > max_values) yaml.reject("the file has more than {} values", max_values);
+    if (bytes_ > max_bytes) yaml.reject("with its aliases, the file has more than {} bytes", max_bytes);
+    for (const Yaml& child : yaml.children) count(child, depth + 1);
   }
 
-  void copy_map(const YAML::Node& node, int depth, Yaml& yaml) {
-    yaml.kind = Yaml::Kind::map;
-    if (node.size() > max_entries) yaml.reject("a map may have at most {} keys", max_entries);
-    for (const auto& pair : node) {
-      Yaml entry = copy(pair.second, pair.first.Mark(), depth + 1);
-      entry.key = pair.first.Scalar();
-      if (entry.key.empty() || entry.key.size() > max_scalar_bytes || entry.key.find('\n') != std::string::npos)
-        entry.reject("a key must be a short line of text");
-      if (std::ranges::count(yaml.children, entry.key, &Yaml::key)) entry.reject("the key '{}' is repeated", entry.key);
-      yaml.children.push_back(std::move(entry));
+  void close() {
+    Open closed = std::move(open_.back());
+    open_.pop_back();
+    add(std::move(closed.yaml), closed.anchor);
+  }
+
+  void add(Yaml yaml, YAML::anchor_t anchor) {
+    if (anchor != YAML::NullAnchor) anchored_[anchor] = yaml;
+    if (expects_key()) {
+      if (yaml.text == "<<") yaml.reject("the merge key << is not supported; use `defaults` or `extends`");
+      open_.back().key = std::move(yaml);
+      return;
+    }
+    if (yaml.text.find('$') != std::string::npos)
+      within(yaml.place + ": " + yaml.text, [&] { yaml.expression.emplace(yaml.text); });
+    if (open_.empty()) {
+      root_ = std::move(yaml);
+    } else if (std::optional<Yaml> key = std::exchange(open_.back().key, std::nullopt)) {
+      yaml.key = std::move(key->text);
+      yaml.place = std::move(key->place);
+      open_.back().yaml.add_entry(std::move(yaml));
+    } else {
+      open_.back().yaml.children.push_back(std::move(yaml));
     }
   }
 
   const std::string& file_;
-  int values_ = 0;
+  Yaml root_;
+  std::vector<Open> open_;
+  std::map<YAML::anchor_t, Yaml> anchored_;
+  size_t values_ = 0, bytes_ = 0;
+  bool started_ = false;
 };
 
 void emit(const Yaml& yaml, YAML::Emitter& out) {
@@ -80,11 +140,21 @@ void emit(const Yaml& yaml, YAML::Emitter& out) {
 Yaml Yaml::parse(std::string_view text, const std::string& file) {
   require(text.size() <= max_bytes, "{}: a definition may have at most {} bytes", file, max_bytes);
   try {
-    const YAML::Node root = YAML::Load(std::string(text));
-    return Copier(file).copy(root, root.Mark(), 0);
+    std::istringstream stream{std::string(text)};
+    YAML::Parser parser(stream);
+    Builder builder(file);
+    while (parser.HandleNextDocument(builder)) {
+    }
+    return builder.take();
   } catch (const YAML::Exception& error) {
     fail("{}:{}: {}", file, error.mark.line + 1, error.msg);
   }
+}
+
+void Yaml::add_entry(Yaml entry) {
+  if (children.size() == max_entries) entry.reject("a map may have at most {} keys", max_entries);
+  if (std::ranges::count(children, entry.key, &Yaml::key)) entry.reject("the key '{}' is repeated", entry.key);
+  children.push_back(std::move(entry));
 }
 
 const std::vector<Yaml>& Yaml::entries() const {

@@ -25,6 +25,9 @@ struct Yaml {
   /// Refuses repeated keys, and a text that is too long or too deep.
   static Yaml parse(std::string_view text, const std::string& file);
 
+  /// Adds to a map. Throws if that has the key already, or too many.
+  void add_entry(Yaml entry);
+
   /// The entries of a map. Null counts as an empty one, and anything else is an error.
   const std::vector<Yaml>& entries() const;
   /// The items of a list. Null has none, and anything else is its own only item.

@@ -9,8 +9,6 @@
 namespace weft {
 namespace {
 
-constexpr int64_t max_sinusoid_elements = 1 << 26;
-
 Variable embedding(const LayerCall& call) {
   Assembly& assembly = call.assembly;
   const bool of_types = call.choice<bool>("of", {{"ids", false}, {"type_ids", true}});
@@ -95,8 +93,8 @@ Variable sinusoids(const LayerCall& call) {
                         call.positive("base", 10'000),
                         call.get("interleaved", false),
                         call.get("endpoint", false)};
-  require(waves.count * waves.width <= max_sinusoid_elements, "sinusoids: {} rows of {} are more than {} values",
-          waves.count, waves.width, max_sinusoid_elements);
+  require(waves.count * waves.width <= max_table_elements, "sinusoids: {} rows of {} are more than {} values",
+          waves.count, waves.width, max_table_elements);
   const std::string recipe = fmt::format("sinusoids {} {} {} {} {} {}", waves.count, waves.width, waves.first,
                                          waves.base, waves.interleaved, waves.endpoint);
   const Variable computed = call.assembly.constant(recipe, call.assembly.dtype, [&] { return waves.table(); });

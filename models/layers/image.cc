@@ -14,8 +14,8 @@ Sides sides(const LayerCall& call, std::string_view key, std::optional<int64_t> 
   const Json given = call.value(key);
   const auto both =
       given.is_array() ? as<std::vector<int64_t>>(given) : std::vector(2, call.size(key, fallback, least));
-  require(both.size() == 2 && std::min(both[0], both[1]) >= least && std::max(both[0], both[1]) <= max_image_side,
-          "{}: {} must be one or two sizes from {} to {}, not {}", call.step.layer, key, least, max_image_side,
+  require(both.size() == 2 && std::min(both[0], both[1]) >= least && std::max(both[0], both[1]) <= max_pixels_side,
+          "{}: {} must be one or two sizes from {} to {}, not {}", call.step.layer, key, least, max_pixels_side,
           excerpt(given));
   return {both[0], both[1]};
 }
@@ -116,6 +116,7 @@ Variable group_norm_layer(const LayerCall& call) {
 /// The matrix [to, from] of PyTorch's bicubic interpolation, with no antialiasing and corners that are not aligned.
 Tensor bicubic_weights(int64_t from, int64_t to) {
   constexpr double a = -0.75;
+  require(from * to <= max_table_elements, "{} positions on a side cannot be resized to {}", from, to);
   Tensor matrix(f32, {to, from});
   const std::span<float> weights = matrix.span<float>();
   std::ranges::fill(weights, 0.0f);

@@ -34,8 +34,9 @@ std::string LayerCall::describe(std::string_view key) const {
 Json LayerCall::value(std::string_view key) const {
   const auto found = step.arguments.find(key);
   if (found == step.arguments.end()) return nullptr;
-  return found->second.evaluate(
-      [&](const std::string& name) { return (locals.contains(name) ? locals : assembly.variables()).at(name); });
+  return assembly.allowance.evaluate(found->second, [&](const std::string& name) {
+    return (locals.contains(name) ? locals : assembly.variables()).at(name);
+  });
 }
 
 template <class T>
@@ -45,7 +46,10 @@ std::optional<T> LayerCall::find(std::string_view key) const {
   // A layer in a list is named by a number.
   if constexpr (std::is_same_v<T, std::string>)
     if (given.is_number_integer()) return given.dump();
-  return within(describe(key), [&] { return as<T>(given); });
+  T result = within(describe(key), [&] { return as<T>(given); });
+  if constexpr (std::is_same_v<T, double>)
+    require(std::abs(result) <= std::numeric_limits<float>::max(), "{} is {}, beyond float32", describe(key), result);
+  return result;
 }
 
 template std::optional<bool> LayerCall::find(std::string_view) const;
@@ -54,22 +58,21 @@ template std::optional<double> LayerCall::find(std::string_view) const;
 template std::optional<std::string> LayerCall::find(std::string_view) const;
 
 int64_t LayerCall::size(std::string_view key, std::optional<int64_t> fallback, int64_t least) const {
-  constexpr int64_t most = std::numeric_limits<int32_t>::max();
   const auto size = get<int64_t>(key, fallback);
-  require(size >= least && size <= most, "{} must be from {} to {}, not {}", describe(key), least, most, size);
+  require(size >= least && size <= max_dimension, "{} must be from {} to {}, not {}", describe(key), least,
+          max_dimension, size);
   return size;
 }
 
 double LayerCall::positive(std::string_view key, std::optional<double> fallback) const {
   const auto number = get<double>(key, fallback);
-  require(number > 0 && number < std::numeric_limits<float>::max(), "{} must be above 0 and finite, not {}",
-          describe(key), number);
+  require(static_cast<float>(number) > 0, "{} must be above 0 as a float32, not {}", describe(key), number);
   return number;
 }
 
 double LayerCall::rate(std::string_view key) const {
   const auto rate = get<double>(key, 0);
-  require(rate >= 0 && rate < 1, "{} must be at least 0 and below 1, not {}", describe(key), rate);
+  require(rate >= 0 && static_cast<float>(rate) < 1, "{} must be at least 0 and below 1, not {}", describe(key), rate);
   return rate;
 }
 

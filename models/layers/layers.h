@@ -17,7 +17,7 @@ class LayerCall {
   Variable input() const;
 
   Json value(std::string_view key) const;
-  /// `T` is bool, int64_t, double or std::string.
+  /// `T` is bool, int64_t, std::string, or a double within the range of float.
   template <class T>
   std::optional<T> find(std::string_view key) const;
   template <class T>

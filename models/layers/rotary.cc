@@ -94,17 +94,20 @@ Variable rotary_layer(const LayerCall& call) {
   const int64_t head_size = call.size("head_size"), size = call.size("size", head_size);
   require(size % 2 == 0 && size <= max_rotary_size, "rotary: turns an even number of values up to {}, not {}",
           max_rotary_size, size);
+  call.assembly.allowance.spend(size);
   Spectrum spectrum{.base = call.positive("base", 10'000), .positions = static_cast<double>(call.size("count"))};
   for (int64_t i = 0; i < size; i += 2)
     spectrum.frequencies.push_back(std::pow(spectrum.base, -static_cast<double>(i) / size));
   const Json scaling = call.value("scaling");
   if (!scaling.is_null()) within("rotary: scaling", [&] { stretch(spectrum, scaling); });
+  const auto is_float = [](double value) { return std::abs(value) <= std::numeric_limits<float>::max(); };
+  require(std::ranges::all_of(spectrum.frequencies, is_float) && is_float(spectrum.amplitude),
+          "rotary: this base and scaling give values that are not finite");
 
   Assembly& assembly = call.assembly;
   require(assembly.stream.positions, "rotary: the stream has no positions");
   if (call.find<int64_t>("limit")) assembly.limit_positions(call.size("limit"));
-  assembly.limit_positions(
-      static_cast<int64_t>(std::min<double>(spectrum.positions, std::numeric_limits<int32_t>::max())));
+  assembly.limit_positions(static_cast<int64_t>(std::min<double>(spectrum.positions, max_dimension)));
   const Variable frequencies = assembly.constant(fmt::format("frequencies {}", fmt::join(spectrum.frequencies, " ")),
                                                  f32, [&] { return Tensor::from(spectrum.frequencies).to(f32); });
   return rotary(call.input(), assembly.stream.positions, frequencies,

@@ -47,8 +47,8 @@ Variable constant_layer(const LayerCall& call) {
   std::vector<Json> items = {given};
   for (const int64_t size : shape)
     for (const Json& list : std::exchange(items, {})) {
-      require(list.is_array() && std::ssize(list) == size, "constant: the lists in {} differ in length",
-              excerpt(given));
+      if (!list.is_array() || std::ssize(list) != size)
+        fail("constant: the lists in {} differ in length", excerpt(given));
       items.insert(items.end(), list.begin(), list.end());
     }
   const auto values = within("constant", [&] { return as<std::vector<float>>(items); });

@@ -158,14 +158,28 @@ TEST_F(Definitions, MistakesAreReportedWithFileLineAndSpelling) {
       {"  - top\nlayers: {top(a): []}", "my.yaml:3: top needs 'a'"},
       {"  - top\nlayers: {top: top}", "does one use itself?"},
       {"  - repeat: {times: 999, layers: {repeat: {times: 999, layers: dropout}}}", "more than 100000 layers"},
-      {"  - &loop [*loop]", "nest more than 40 deep"},
+      {"  - &loop [*loop]", "cannot stand within its own value"},
+      {"  - " + std::string(50, '[') + std::string(50, ']'), "nest more than 40 deep"},
+      {"---\nconfig: {a: 1}", "my.yaml:3: the document has ended"},
+      {"config: {<<: {a: 1}}", "the merge key << is not supported"},
+      {"  - linear: caf\xE9", "my.yaml:3: the text is not valid UTF-8"},
+      {"  - linear\n  - linear", "my.yaml:4: 'weight' is a parameter of the layer at"},
+      {"  - linear: {name: a, size: 11, tied: b}\n  - linear: {name: c, size: 8}\n  - linear: {name: b, size: 11, "
+       "tied: words}",
+       "'a.weight' is tied to 'b.weight', which is itself tied"},
+      {"  - pool: mean", "not a row for each token"},
+      {"  - features: {name: real, count: 2, size: 8}", "one kind of input"},
+      {"  - scale: 1e300", "scale: by is 1e+300, beyond float32"},
+      {"  - layer_norm: {name: a, eps: 1e-300}", "above 0 as a float32"},
+      {"  - rotary: {head_size: 8, count: 9, scaling: {type: linear, factor: 1e-300}}", "not finite"},
+      {"  - repeat: {times: 60, layers: {concat: [[], []]}}", "a size may be at most 2147483647"},
       {"  - [", "my.yaml:"},
       {"modle: []", "my.yaml:3: a definition has no key 'modle'; did you mean 'model'?"},
       {"version: 2", "reads version 1"},
       {"let: {a: $b, b: $a}", "$a depends on itself"},
       {"defaults: {layer_norm: {esp: 1}}", "my.yaml:3: layer_norm has no key 'esp'"},
       {"decoder: []", "either a 'model', or"},
-      {"extends: my.yaml", "more than 8 deep"},
+      {"extends: my.yaml", "more than 32 deep"},
       {"extends: ../my.yaml", "a file in the same folder"},
       {"heads: {A: {sequence_classifier: [linear: a]}}", "a sequence_classifier gives logits of shape"},
       {"  - linear: {name: a, size: 24}\n  - attention: 2\nheads: {A: {language_model: []}}", "`causal: true`"},
@@ -173,6 +187,8 @@ TEST_F(Definitions, MistakesAreReportedWithFileLineAndSpelling) {
   for (const auto& entry : cases)
     EXPECT_THAT([&] { make(after_embedding(entry.first)); }, fails_with(entry.second)) << entry.first;
   EXPECT_THAT([&] { make("model: [linear: a]"); }, fails_with("linear has no input"));
+  EXPECT_THAT([&] { make("model: [constant: {values: [[1]]}]"); }, fails_with("not a row for each token"));
+  EXPECT_THAT([&] { make(","); }, fails_with("my.yaml:1"));
   EXPECT_THAT([&] { make(""); }, fails_with("my.yaml"));
 }
 
@@ -180,6 +196,37 @@ TEST_F(Definitions, AliasesCannotMultiplyWithoutBound) {
   std::string text = "config:\n  a0: &a0 [1, 1]\n";
   for (int i = 1; i < 30; ++i) text += fmt::format("  a{0}: &a{0} [*a{1}, *a{1}]\n", i, i - 1);
   EXPECT_THAT([&] { make(text); }, fails_with("more than 20000 values"));
+}
+
+TEST_F(Definitions, ValuesCannotMultiplyWithoutBound) {
+  const auto listed = [](const char* item, int count) {
+    return fmt::format("[{}]", fmt::join(std::vector(count, item), ", "));
+  };
+  std::string names;
+  for (int i = 0; i < 99; ++i) names += fmt::format("h{}, ", i);
+  const std::string cases[] = {
+      fmt::format("  - {}\ndefaults: {{constant: {{values: {}}}}}", listed("constant", 99), listed("1", 5000)),
+      fmt::format("heads: {{'{}last': {{masked_lm: {}}}}}", names, listed("dropout", 5000)),
+      fmt::format("  - grow: 1\nlayers:\n  grow(x): {{grow: {{x: {}}}}}", listed("$x", 50)),
+      fmt::format("let: {{a: {}, b: {}, c: {}}}", listed("1", 200), listed("$a", 200), listed("$b", 200))};
+  for (const std::string& text : cases)
+    EXPECT_THAT([&] { make(after_embedding(text)); }, fails_with("my.yaml:", "with each use of one counted"));
+  EXPECT_THAT([&] { make(after_embedding("  - nest: 1\nlayers:\n  nest(x): {nest: {x: [[[$x]]]}}")); },
+              fails_with("nested more than 100 deep"));
+}
+
+TEST_F(Definitions, TakeYamlsOtherSpellingsOfValues) {
+  const Network network = make(after_embedding(
+      "  - linear: {name: a, size: +3, bias: $bias or FALSE}\n  - linear: {name: b, if: True}\nconfig: {bias: False}"));
+  EXPECT_EQ(network.parameters().size(), 4);
+  EXPECT_EQ(network.facts().width, 3);
+}
+
+TEST_F(Definitions, NothingReachesAcrossAGraphLayer) {
+  for (const std::string layer : {"residual: [hop]", "add: [[], hop]", "concat: [hop, []]"})
+    EXPECT_THAT(
+        [&] { make("layers: {hop: {graph_attention: {name: a, size: 4}}}\nmodel: [node_features: 4, " + layer + "]"); },
+        fails_with("my.yaml:2:", "cannot reach across `graph_attention`"));
 }
 
 TEST_F(Definitions, DamagedOnesLoadOrFailWithOneLine) {
