@@ -47,9 +47,12 @@ std::string content_of(const fs::path& file) {
 
 std::string pack(const std::vector<fs::path>& files) {
   std::string input;
-  for (const fs::path& file : files)
-    input += fmt::format("{}{}\n{}", separator, file.filename().string(), content_of(file));
+  for (const fs::path& file : files) input += pack(file.filename().string(), content_of(file));
   return input;
+}
+
+std::string pack(std::string_view name, std::string_view content) {
+  return fmt::format("{}{}\n{}", separator, name, content);
 }
 
 const fs::path& unpack(std::string_view input) {

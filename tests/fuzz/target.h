@@ -22,6 +22,9 @@ std::string content_of(const std::filesystem::path& file);
 /// One input that holds several files, each under its name alone.
 std::string pack(const std::vector<std::filesystem::path>& files);
 
+/// One file of such an input. Several may be joined.
+std::string pack(std::string_view name, std::string_view content);
+
 /// Writes the files of a packed input into a folder, which holds nothing else and lasts until the next call.
 const std::filesystem::path& unpack(std::string_view input);
 
