@@ -86,7 +86,8 @@ class Bpe final : public Segmenter {
       };
       const std::string_view left = merges.left(rank), right = merges.right(rank);
       joined.assign(left).append(right.substr(right.starts_with(options_.prefix) ? options_.prefix.size() : 0));
-      merges_.emplace(id(left), id(right), {}) = {rank, id(joined)};
+      const int32_t first = id(left), second = id(right);
+      merges_.emplace(first, second, {}) = {rank, id(joined)};
     }
     for (char32_t code = 0; code < small_.size(); ++code) small_[code] = lexicon_->find(to_utf8(code));
   }
