@@ -199,16 +199,17 @@ TEST_F(Definitions, AliasesCannotMultiplyWithoutBound) {
 }
 
 TEST_F(Definitions, ValuesCannotMultiplyWithoutBound) {
-  const auto listed = [](const char* item, int count) {
+  const auto listed = [](std::string_view item, int count) {
     return fmt::format("[{}]", fmt::join(std::vector(count, item), ", "));
   };
+  const std::string word(1000, 'a'), words = listed(word, 100);
   std::string names;
   for (int i = 0; i < 99; ++i) names += fmt::format("h{}, ", i);
   const std::string cases[] = {
-      fmt::format("  - {}\ndefaults: {{constant: {{values: {}}}}}", listed("constant", 99), listed("1", 5000)),
-      fmt::format("heads: {{'{}last': {{masked_lm: {}}}}}", names, listed("dropout", 5000)),
-      fmt::format("  - grow: 1\nlayers:\n  grow(x): {{grow: {{x: {}}}}}", listed("$x", 50)),
-      fmt::format("let: {{a: {}, b: {}, c: {}}}", listed("1", 200), listed("$a", 200), listed("$b", 200))};
+      fmt::format("  - {}\ndefaults: {{constant: {{values: {}}}}}", listed("constant", 99), words),
+      fmt::format("heads: {{'{}last': {{masked_lm: {}}}}}", names, words),
+      fmt::format("  - grow: {}\nlayers:\n  grow(x): {{grow: {{x: {}}}}}", word, listed("$x", 50)),
+      fmt::format("let: {{a: {}, b: {}}}", words, listed("$a", 2000))};
   for (const std::string& text : cases)
     EXPECT_THAT([&] { make(after_embedding(text)); }, fails_with("my.yaml:", "with each use of one counted"));
   EXPECT_THAT([&] { make(after_embedding("  - nest: 1\nlayers:\n  nest(x): {nest: {x: [[[$x]]]}}")); },
