@@ -83,7 +83,7 @@ std::vector<Variable (*)(Sample&)> samples() {
       },
       [](S& s) {
         return cross_attention(s.rows(), s.floats({5, 4}), s.floats({5, 4}), s.sequences(), pack(s.ids({2}), 5).spans,
-                               {.heads = 2, .distance_bias = s.weight({2, 7})});
+                               {.heads = 2, .distance_bias = s.weight({7, 2})});
       },
       [](S& s) { return linear_attention(s.rows(), s.rows(), s.rows(), s.sequences(), {.heads = 2, .causal = true}); },
       [](S& s) {
