@@ -10,7 +10,9 @@
 namespace weft {
 namespace {
 
-constexpr size_t max_rank = 64, max_ends = 1000, max_entries = 100'000;
+constexpr size_t max_rank = 64;
+constexpr size_t max_entries = 20'000;  // Nodes, or sources. Planning takes time in the square of the nodes.
+constexpr size_t max_ends = 1000;       // Inputs, or outputs.
 
 const Json& list_at(const Json& object, std::string_view key, size_t most = max_entries) {
   const Json& list = field(object, key);

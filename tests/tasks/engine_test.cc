@@ -150,6 +150,10 @@ TEST_F(EngineFiles, ADescriptionMeetsTheChecksOfAProgram) {
   EXPECT_THAT(building(place_of("slice") + "/inputs/0", 99), fails_with("variable 99"));
   EXPECT_THAT(building(place_of("slice") + "/op", "warp"), fails_with("'warp' is unknown"));
   EXPECT_THAT(building(place_of("pool") + "/inputs/1", 0), fails_with("straight from `pack`"));
+  EXPECT_THAT(building(place_of("slice") + "/attributes/axis", (int64_t{1} << 32) + 1), fails_with("'axis'"));
+  EXPECT_THAT(building("/nodes", std::vector(20'001, 0)), fails_with("more than 20000 nodes"));
+  EXPECT_THAT(building("/outputs", std::vector(1001, 0)), fails_with("more than 1000 outputs"));
+  EXPECT_THAT(building("/sources/0/shape", std::vector(65, 1)), fails_with("65 dimensions"));
 }
 
 TEST_F(EngineFiles, WhatWouldNotComeBackIsNotSaved) {
