@@ -35,7 +35,7 @@ std::optional<int64_t> size_in(const Dim& dim, const Graph& graph, const Tensors
     if (const auto given = inputs.find(input.name()); given != inputs.end())
       for (int axis = 0; axis < std::min(input.shape().rank(), given->second.shape.rank()); ++axis)
         if (const Dim& known = input.shape()[axis]; known.symbol == dim.symbol)
-          return given->second.shape[axis] / known.size * dim.size;
+          return Shape{given->second.shape[axis] / known.size, dim.size}.elements();
   return std::nullopt;
 }
 

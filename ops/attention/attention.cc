@@ -15,6 +15,7 @@ constexpr std::string_view op = "attention";
 }  // namespace
 
 Heads checked_heads(Variable queries, Variable keys, Variable values, const AttentionOptions& options) {
+  require(queries && keys && values, "attention: it needs queries, keys and values");
   require_floats(op, queries);
   require_matrix(op, "the tensor of queries", queries);
   require_matrix(op, "the tensor of keys", keys);

@@ -55,6 +55,7 @@ Variable select_rows(Variable x, Variable indices) {
 
 Variable scatter(Variable state, Variable indices, Variable values) {
   require(indices.shape().rank() == 1, "scatter: the indices have shape {}, not [n]", indices.shape());
+  require(values, "scatter: it needs values");
   require_type("scatter", "the tensor of values", values, rows_at("scatter", state, indices));
   return state.graph().add<Scatter>({state, with_zeros_in_spare_rows(indices), values});
 }

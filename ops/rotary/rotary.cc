@@ -36,6 +36,7 @@ bool merge_rotaries(Graph& graph, const Node& node) {
 }
 
 Variable rotary(Variable x, Variable positions, Variable frequencies, const RotaryOptions& options) {
+  require(positions && frequencies, "rotary: it needs positions and frequencies");
   require_floats("rotary", x);
   require_matrix("rotary", "x", x);
   require(options.head_size > 0 && options.head_size % 2 == 0 && x.width() % options.head_size == 0,

@@ -156,6 +156,24 @@ TEST_F(EngineFiles, ADescriptionMeetsTheChecksOfAProgram) {
   EXPECT_THAT(building("/sources/0/shape", std::vector(65, 1)), fails_with("65 dimensions"));
 }
 
+TEST_F(EngineFiles, ANodeThatLacksAnInputIsRefused) {
+  Graph graph;
+  const Variable x = graph.input("x", f32, {2, 4}), frequencies = graph.input("frequencies", f32, {2});
+  const Sequences rows = pack_evenly(graph, 1, 2);
+  const Variable turned = rotary(x, rows.positions, frequencies, {.head_size = 4});
+  const Variable mixed = linear_attention(attention(turned, x, x, rows, {}), x, x, rows, {});
+  graph.output("y", scatter(graph.state("kept", f32, {2, 4}), rows.positions, mixed));
+  Tensors none;
+  const Json sound = describe_graph(graph, {}, none);
+  for (size_t node = 0; node < sound["nodes"].size(); ++node)
+    for (size_t input = 0; input < sound["nodes"][node]["inputs"].size(); ++input) {
+      Json changed = sound;
+      if (std::exchange(changed["nodes"][node]["inputs"][input], nullptr).is_null()) continue;
+      Graph built;
+      EXPECT_THROW(build_graph(changed, none, built), Error) << sound["nodes"][node]["op"] << " " << input;
+    }
+}
+
 TEST_F(EngineFiles, WhatWouldNotComeBackIsNotSaved) {
   const std::filesystem::path path = scratch.path() / "graph.weft";
   Graph graph;
