@@ -25,7 +25,7 @@ std::vector<Variable> needed_inputs(const Graph& graph, const std::vector<const 
 
   const auto is_read = [](Variable input) { return !input.users().empty() || input.is_output(); };
   std::vector<Variable> inputs = graph.variables(Role::input), needed;
-  std::ranges::stable_partition(inputs, is_read);
+  std::stable_partition(inputs.begin(), inputs.end(), is_read);
   for (const Variable input : inputs) {
     size_t given = 0;
     for (const Dim& dim : input.shape()) given += unknown.erase(dim.symbol);
