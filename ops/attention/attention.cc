@@ -64,6 +64,7 @@ Variable cross_attention(Variable queries, Variable keys, Variable values, const
   require(queries.shape()[0] == sequences.positions.shape()[0],
           "attention: there are {} queries, but the sequences lie in {} rows", queries.shape()[0],
           sequences.positions.shape()[0]);
+  require(key_spans, "attention: it needs the spans of the keys");
   require_type(op, "the tensor of key spans", key_spans, sequences.spans.type());
   const auto [site, random_key] = DropoutSite::add_to(queries.graph(), options.dropout);
   return queries.graph().add<PackedAttention>(
@@ -85,6 +86,7 @@ Variable cached_attention(Variable queries, Variable keys, Variable values, cons
   require(options.dropout == 0, "attention: a step of decoding has no dropout");
   const Dim rows = queries.shape()[0];
   require_type(op, "the tensor of keys", keys, {keys.dtype(), {rows, keys.width()}});
+  require(cache.values && cache.places, "attention: the cache needs values and places");
   require_matrix(op, "the cache", cache.keys);
   require_type(op, "the cache of keys", cache.keys, {keys.dtype(), {cache.keys.shape()[0], keys.width()}});
   require_type(op, "the cache of values", cache.values, cache.keys.type());

@@ -54,6 +54,7 @@ Variable start_sums(Variable queries, Variable keys, Variable values, Variable s
   const Heads checked = ungroup(queries, keys, values, {.heads = heads});
   require_rows_of(op, "the tensor of keys", keys, sequences);
   require_sums(sums, checked);
+  require(rows, "linear_attention: it needs the rows to write");
   require_type(op, "the tensor of rows", rows, sequences.first.type());
   return keys.graph().add<StartSums>({keys, values, sequences.spans, rows, sums}, checked);
 }
@@ -64,6 +65,7 @@ Variable running_attention(Variable queries, Variable keys, Variable values, con
   require_sums(state.sums, checked);
   require(state.owners.dtype() == i32 && table.dtype() == i32,
           "linear_attention: the owners and the table must be i32");
+  require(places && rows, "linear_attention: a step needs places and rows");
   require_type(op, "the tensor of places", places, {i32, {queries.shape()[0], 3}});
   require_type(op, "the tensor of rows", rows, {i32, {queries.shape()[0], 2}});
   return queries.graph().add<RunningAttention>({queries, keys, values, state.sums, state.owners, table, places, rows},

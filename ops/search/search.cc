@@ -47,6 +47,7 @@ Variable search(Variable logits, const SearchInputs& inputs) {
   require_matrix(op, "the tensor of requests", inputs.requests);
   require(logits.width() <= largest_vocabulary, "search: the vocabulary has {} tokens, and the limit is {}",
           logits.width(), largest_vocabulary);
+  require(inputs.places && inputs.row_requests, "search: it needs the places and the requests of its rows");
   const Dim rows = logits.shape()[0];
   require_type(op, "the tensor of logits", logits, {f32, logits.shape()});
   require_type(op, "the state", inputs.cells, {i32, inputs.cells.shape()});

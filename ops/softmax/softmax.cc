@@ -43,6 +43,7 @@ Variable log_softmax(Variable logits, Variable others) {
 Variable log_probability(Variable logits, Variable indices) {
   require_logits("log_probability", logits);
   require_matrix("log_probability", "the tensor of logits", logits);
+  require(indices, "log_probability: it needs indices");
   require_type("log_probability", "the tensor of indices", indices, {i32, {logits.shape()[0]}});
   return logits.graph().add<Softmax>({logits, {}, indices}, true);
 }

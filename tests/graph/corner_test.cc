@@ -125,6 +125,16 @@ TEST_P(Corners, AConstantThatIsReadTwiceIsFoldedOnce) {
   EXPECT_THAT(run({{"x", ones}}).at("y"), Each(1));
 }
 
+TEST(Graph, OpsRefuseAnAbsentOperandThatTheyNeed) {
+  Graph graph;
+  const Variable x = graph.input("x", f32, {1, 2}), state = graph.state("s", f32, {1, 2});
+  const Sequences one = pack_evenly(graph, 1, 1);
+  EXPECT_THAT([&] { log_probability(x, {}); }, fails_with("needs indices"));
+  EXPECT_THAT([&] { cross_attention(x, x, x, one, {}, {}); }, fails_with("needs the spans"));
+  EXPECT_THAT([&] { cached_attention(x, x, x, {state, {}, one.first, {}}, {}); }, fails_with("needs values"));
+  EXPECT_THAT([&] { start_sums(x, x, x, graph.state("sums", f32, {1, 6}), one, {}, 1); }, fails_with("needs the rows"));
+}
+
 TEST(Graph, MayBeTensOfThousandsOfOpsDeep) {
   Graph graph;
   const Variable x = graph.input("x", f32, {1, 1});

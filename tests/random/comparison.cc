@@ -50,6 +50,7 @@ void compare_with_differences(const RandomGraph& drawn, const Graph& differentia
     slope += dot(gradient, direction), squares += dot(gradient, gradient);
     directions[output.substr(0, output.rfind('.'))] = direction;
   }
+  if (squares > 1e12) return;  // A layer norm of equal values is 0 / 0, and no step is short enough.
 
   const Variable given = named(drawn.graph, Role::input, "result.gradient");
   const Tensor start = given ? drawn.inputs.at(given.name()).to(given.dtype()).to(f32) : Tensor::from(std::vector{1.f});

@@ -113,7 +113,7 @@ Reference::Distance Reference::distance(const Tensor& found, const Tensor& expec
   const auto *left = static_cast<const float*>(found.data), *right = static_cast<const float*>(expected.data);
   double squares = 0, largest = 0;
   for (int64_t i = 0, count = found.elements(); i < count; ++i) {
-    const double difference = fabs(left[i] - right[i]);
+    const double difference = fabsf(left[i] - right[i]);
     squares += difference * difference;
     if (difference > largest) largest = difference;
   }
