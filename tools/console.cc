@@ -6,7 +6,6 @@
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <csignal>
 #include <cstring>
 
@@ -20,13 +19,27 @@ spdlog::level::level_enum to_spdlog(LogLevel level) {
   return level == LogLevel::info ? spdlog::level::info : spdlog::level::warn;
 }
 
+/// Names in a message come from files, and must neither break its line nor steer the terminal.
+std::string with_controls_spelled(std::string_view text) {
+  std::string spelled;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto byte = [&](size_t at) { return at < text.size() ? static_cast<unsigned char>(text[at]) : 0; };
+    if (byte(i) == '\n')
+      spelled += "\\n";
+    else if (byte(i) < ' ' || byte(i) == 0x7f)
+      spelled += fmt::format("\\x{:02x}", byte(i));
+    else if (byte(i) == 0xc2 && byte(i + 1) >= 0x80 && byte(i + 1) < 0xa0)  // Unicode has 32 more.
+      spelled += fmt::format("\\u{:04x}", byte(++i));
+    else
+      spelled += text[i];
+  }
+  return spelled;
+}
+
 void write_log(spdlog::level::level_enum level, std::string_view message) {
   if (!spdlog::should_log(level)) return;
-  std::string line(message);
-  std::ranges::replace_if(
-      line, [](unsigned char character) { return character < ' '; }, ' ');
   show_status("");
-  spdlog::log(level, line);
+  spdlog::log(level, with_controls_spelled(message));
 }
 
 }  // namespace
@@ -54,7 +67,9 @@ void log_error(std::string_view message) { write_log(spdlog::level::err, message
 void show_status(std::string_view status) {
   // The line is cleared, is kept from wrapping, and the cursor goes back to its start.
   if (isatty(STDERR_FILENO) && spdlog::should_log(spdlog::level::info))
-    std::fputs(fmt::format("\033[K\033[?7l{}\033[?7h{}", status, status.empty() ? "" : "\r").c_str(), stderr);
+    std::fputs(
+        fmt::format("\033[K\033[?7l{}\033[?7h{}", with_controls_spelled(status), status.empty() ? "" : "\r").c_str(),
+        stderr);
 }
 
 void show_download(std::string_view what, int64_t done, int64_t total) {

@@ -146,7 +146,10 @@ def test_pytorch_file_with_its_weights_beyond(weft, tmp_path, gibibytes):
     model = hf.AutoModel.from_pretrained(name)
     model.config.save_pretrained(tmp_path)
     file = tmp_path / "pytorch_model.bin"
-    torch.save({"cls.filler": torch.zeros(gibibytes << 28)} | model.state_dict(), file)
+    # The first tensor becomes the end of a large storage, which is saved whole.
+    first, words = next(iter(model.state_dict().items()))
+    far = torch.empty((gibibytes << 28) + words.numel())[-words.numel() :].view_as(words).copy_(words)
+    torch.save(model.state_dict() | {first: far}, file)
     ids = [101, 7592, 102]
     ours = weft("embed", tmp_path, records=[{"ids": ids}])
     file.unlink()

@@ -99,6 +99,14 @@ echo hi >&3; until [ -s vectors ]; do sleep 0.01; done
                  1, "model/model.safetensors: was cut short while in use");
 }
 
+TEST_F(Faults, ControlCharactersOfAFileReachTheTerminalOnlySpelledOut) {
+  std::filesystem::copy(tiny("bert"), scratch.path() / "model");
+  Tensors weights = read_safetensors(tiny("bert/model.safetensors"));
+  weights["a\n\x1b[2J\x7f\u009b\u00a9"] = Tensor::from(std::vector<float>(1));
+  write_safetensors(scratch.path() / "model/model.safetensors", weights, {}, true);
+  expect_refusal("weft embed model hi", 1, "'a\\n\\x1b[2J\\x7f\\u009b\u00a9'");
+}
+
 TEST_F(Faults, NoLibraryIsTakenFromTheCurrentFolder) {
   const Finished finished =
       run("LD_LIBRARY_PATH=${LD_LIBRARY_PATH%:}; touch libstdc++.so.6 libyaml-cpp.so.0.{7,8}; weft --version");
