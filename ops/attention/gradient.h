@@ -21,7 +21,7 @@ struct GradientOperands : PackedOperands<T> {
   static constexpr float bias_unit = 0x1p-42f;
 
   Rows<T> out_gradient, of_queries, of_keys, of_values;
-  float* of_biases;  ///< Null if it is not wanted.
+  Rows<float> of_biases;  ///< Null if it is not wanted.
   int bias_count;
   // In scratch.
   int64_t* bias_sums;
@@ -33,7 +33,7 @@ struct GradientOperands : PackedOperands<T> {
         of_queries(operands.outputs[AttentionInput::queries]),
         of_keys(operands.outputs[AttentionInput::keys]),
         of_values(operands.outputs[AttentionInput::values]),
-        of_biases(op.of_bias ? static_cast<float*>(operands.outputs[AttentionInput::distance_bias].data) : nullptr),
+        of_biases(op.of_bias ? operands.outputs[AttentionInput::distance_bias] : Rows<float>()),
         bias_count(op.of_bias ? operands.outputs[AttentionInput::distance_bias].elements() : 0),
         bias_sums(reinterpret_cast<int64_t*>(operands.scratch)),
         notes(reinterpret_cast<SoftmaxNote*>(bias_sums + bias_count)) {
@@ -57,7 +57,9 @@ struct GradientOperands : PackedOperands<T> {
 #endif
   }
 
-  WEFT_HOST_DEVICE void finish_bias(int64_t index) const { of_biases[index] = bias_sums[index] * bias_unit; }
+  WEFT_HOST_DEVICE void finish_bias(int64_t index) const {
+    of_biases[index / this->heads.count][index % this->heads.count] = bias_sums[index] * bias_unit;
+  }
 };
 
 namespace cuda {
