@@ -73,7 +73,7 @@ Cost AttentionGradient::cost(const Operands& operands) const {
 
 Cost CachedAttention::cost(const Operands& operands) const {
   double tokens = 0;
-  for (const auto& place : read_rows<CachedOperands<float>::Place>(operands.context, operands.inputs[places]))
+  for (const auto& place : read_rows<SlotLists::Place>(operands.context, operands.inputs[places]))
     tokens += place.earlier + 1;
   const TensorView& cache = operands.inputs[cached_keys];
   const double listed_bytes = tokens * (2 * cache.width() * size_of(cache.dtype) + sizeof(int32_t));

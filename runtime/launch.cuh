@@ -8,11 +8,20 @@
 
 #include "weft/runtime/context.h"
 #include "weft/runtime/cuda_status.h"
+#include "weft/runtime/error.h"
 
 namespace weft::cuda {
 
 constexpr int warp_size = 32;
 constexpr unsigned all_lanes = ~0u;
+constexpr int largest_cluster = 8;
+constexpr int64_t most_blocks_along_x = INT32_MAX, most_blocks_along_y = 65535;  // Along z as along y.
+/// For the kernels of a step of decoding. Loads in flight need room in L1, and the next kernel needs some shared memory
+/// to start beside this one.
+constexpr int decoding_shared_percent = 25;
+
+/// Tells the compiler that all lanes have the same `value`. What follows from it then takes none of their registers.
+__device__ inline int uniform(int value) { return __shfl_sync(all_lanes, value, 0); }
 
 #if __CUDA_ARCH__ == 900 && !defined(__CUDA_ARCH_FEAT_SM90_ALL)
 #error "Weft's kernels for Hopper need the architecture 90a, not 90"
@@ -48,10 +57,23 @@ __device__ inline void begin_kernel() {
   await_inputs();
 }
 
+/// Unlike a dim3, it does not wrap a count that is too large.
+struct Extent {
+  int64_t x, y, z;
+
+  Extent(int64_t x, int64_t y = 1, int64_t z = 1) : x(x), y(y), z(z) {}
+
+  dim3 checked() const {
+    if (x > most_blocks_along_x || std::max(y, z) > most_blocks_along_y)
+      throw Error("a tensor is too large for the GPU: its kernel would need " + to_string(Shape{x, y, z}) + " blocks");
+    return dim3(x, y, z);
+  }
+};
+
 struct Grid {
-  dim3 blocks, threads;
+  Extent blocks, threads;
   size_t shared_bytes = 0;
-  unsigned cluster = 1;  ///< Blocks along x that run together and can reach each other's shared memory.
+  int cluster = 1;  ///< Blocks along x that run together and can reach each other's shared memory.
   /// How much of a processor's L1 should be shared memory. Kernels that divide it differently overlap less.
   std::optional<int> shared_percent;
 };
@@ -73,10 +95,11 @@ void launch(const Context& context, void (*kernel)(Parameters...), const Grid& g
   cudaLaunchAttribute attributes[2] = {{cudaLaunchAttributeProgrammaticStreamSerialization},
                                        {cudaLaunchAttributeClusterDimension}};
   attributes[0].val.programmaticStreamSerializationAllowed = 1;
-  attributes[1].val.clusterDim = {grid.cluster, 1, 1};
+  attributes[1].val.clusterDim = {static_cast<unsigned>(grid.cluster), 1, 1};
   // Other GPUs run code that was compiled for an older one, in which nothing waits.
   const unsigned count = capability(context) != 90 ? 0 : grid.cluster > 1 ? 2 : 1;
-  const cudaLaunchConfig_t config{grid.blocks, grid.threads, grid.shared_bytes, context.stream(), attributes, count};
+  const cudaLaunchConfig_t config{
+      grid.blocks.checked(), grid.threads.checked(), grid.shared_bytes, context.stream(), attributes, count};
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
 }
 
@@ -91,7 +114,7 @@ __global__ void each_index(int64_t count, Body body) {
 template <class Body>
 void launch_each(const Context& context, int64_t count, const Body& body) {
   constexpr int threads = 256;
-  launch(context, each_index<Body>, {static_cast<unsigned>(ceil_div(count, threads)), threads}, count, body);
+  launch(context, each_index<Body>, {ceil_div(count, threads), threads}, count, body);
 }
 
 /// Calls `visitor(T{})` with the device's type for a float `dtype`.

@@ -30,8 +30,8 @@ void write(const TensorView& from, const TensorView& to, int count, const Contex
   constexpr int threads = 2 * warp_size;  // A processor reads arguments a word at a time.
   Words<Capacity> array{};
   weft::convert(from.data, from.dtype, array.words, to.dtype, from.elements());
-  launch(context, write_words<Capacity>, {unsigned(ceil_div(count, threads)), threads}, array,
-         static_cast<uint32_t*>(to.data), count);
+  launch(context, write_words<Capacity>, {ceil_div(count, threads), threads}, array, static_cast<uint32_t*>(to.data),
+         count);
 }
 
 __global__ void copy_words(const uint32_t* from, uint32_t* to, int count) {
@@ -48,7 +48,7 @@ bool is_whole_words(const TensorView& view) {
 bool copy_small(const TensorView& from, const TensorView& to, const Context& context) {
   if (!from.contiguous() || !to.contiguous() || !is_whole_words(to) || to.bytes() > sizeof(Words<most_words>))
     return false;
-  const unsigned words = to.bytes() / sizeof(uint32_t);
+  const int words = to.bytes() / sizeof(uint32_t);
   if (to.device.is_cuda()) {
     write(from, to, words, context);
     return true;
@@ -57,7 +57,7 @@ bool copy_small(const TensorView& from, const TensorView& to, const Context& con
   cudaPointerAttributes target;
   check(cudaPointerGetAttributes(&target, to.data), "looking at host memory");
   if (target.type != cudaMemoryTypeHost || !target.devicePointer) return false;
-  launch(context, copy_words, {1, std::min(words, 1024u)}, static_cast<const uint32_t*>(from.data),
+  launch(context, copy_words, {1, std::min(words, 1024)}, static_cast<const uint32_t*>(from.data),
          static_cast<uint32_t*>(target.devicePointer), words);
   return true;
 }

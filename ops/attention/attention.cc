@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "weft/ops/attention/op.h"
+#include "weft/ops/attention/slot_lists.h"
 #include "weft/ops/checks.h"
 #include "weft/ops/sequence/op.h"
 
@@ -33,6 +34,10 @@ Heads checked_heads(Variable queries, Variable keys, Variable values, const Atte
   }
   return {static_cast<int>(options.heads), static_cast<int>(size), static_cast<int>(queries.width() / keys.width()),
           options.scale.value_or(1 / std::sqrt(static_cast<float>(size)))};
+}
+
+void refuse_index(const char* what, int32_t index, int32_t last) {
+  fail("attention: {} is {}, but must be from 0 to {}", what, index, last);
 }
 
 std::string describe(const Heads& heads) {

@@ -28,7 +28,8 @@ Variable attention(Variable queries, Variable keys, Variable values, const Seque
 Variable cross_attention(Variable queries, Variable keys, Variable values, const Sequences& sequences,
                          Variable key_spans, const AttentionOptions& options);
 
-/// The keys and values of earlier tokens, for one layer.
+/// The keys and values of earlier tokens, for one layer. An index out of range is an error on the CPU; the GPU cannot
+/// throw, and takes 0 in its place.
 struct PagedCache {
   Variable keys, values;  ///< State, [slots, width].
   Variable table;         ///< i32 [cells]: lists of slots. Rows share history by listing the same slots.

@@ -19,7 +19,7 @@ constexpr int keys_in_flight = 4;  // For each team.
 /// A weighted sum of values, whose weights are `exp(score - peak)`.
 template <int Size>
 struct WeightedSum {
-  float peak = -1e30f, mass = 0, sum[Size] = {};
+  float peak = lowest_peak, mass = 0, sum[Size] = {};
 
   __device__ void raise_peak(float score) {
     const float decay = __expf(fminf(peak - score, 0));
@@ -74,7 +74,7 @@ __global__ void __launch_bounds__(most_warps* warp_size) attend_rows(const Sourc
     WEFT_UNROLL
     for (int i = 0; i < keys_in_flight; ++i) {
       const int key = first + i * teams + team;
-      rows[i] = key < keys.count ? keys.row_of(key) : -1;
+      rows[i] = key < keys.count ? a.checked(keys.row_of(key)) : -1;
     }
     WEFT_UNROLL
     for (int i = 0; i < keys_in_flight; ++i) {
@@ -110,7 +110,8 @@ __global__ void __launch_bounds__(most_warps* warp_size) attend_rows(const Sourc
     const float score = score_of(team == 0 ? key : nullptr, key_pack, 0);
     total.raise_peak(score);
     total.add(score, value);
-    if (const int slot = a.places[row].slot; team == 0 && head % a.heads.group == 0 && own_column < size && slot != 0) {
+    if (const int slot = a.lists.place(row).slot;
+        team == 0 && head % a.heads.group == 0 && own_column < size && slot != 0) {
       (blockIdx.y == 0 ? key_pack : P::load(key + own_column)).store(a.cached_keys[slot] + key_column + own_column);
       value.store(a.cached_values[slot] + key_column + own_column);
     }
@@ -156,9 +157,8 @@ void attend(const Source& source, const Context& context) {
   const int64_t blocks = int64_t{source.rows} * source.heads.count;
   // As many warps as still let all blocks be on the GPU at once.
   constexpr int64_t warps_per_processor = 16;
-  const unsigned warps = std::clamp<int64_t>(context.gpu().processors * warps_per_processor / blocks, 1, most_warps);
-  launch(context, attend_rows<P, Source>, {dim3(blocks, ceil_div(packs, team_size)), warps * warp_size}, source,
-         team_size);
+  const int warps = std::clamp<int64_t>(context.gpu().processors * warps_per_processor / blocks, 1, most_warps);
+  launch(context, attend_rows<P, Source>, {{blocks, ceil_div(packs, team_size)}, warps * warp_size}, source, team_size);
 }
 
 }  // namespace weft::cuda::by_row

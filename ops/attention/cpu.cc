@@ -17,7 +17,6 @@ namespace {
 using cpu::Strided;
 
 constexpr int tile_queries = cpu::strip_width, few_queries = 4, block_keys = 96;
-constexpr float lowest_peak = -1e30f;
 
 float normalizer(float mass) { return mass == 0 ? 0 : 1 / mass; }
 
@@ -136,10 +135,10 @@ void attend_cached(const Operands& operands, const CachedAttention& op) {
   const CachedOperands<T> a(operands, op);
   operands.context.pool().for_each(int64_t{a.rows} * a.heads.count, [&](int64_t task) {
     const int row = task / a.heads.count, head = task % a.heads.count, column = a.key_column(head);
-    const auto place = a.places[row];
+    const auto place = a.lists.place(row);
     const auto entry = [&](int key) {
       if (key == place.earlier) return std::pair(a.keys[row] + column, a.values[row] + column);
-      const int32_t slot = a.table[place.list + key];
+      const int32_t slot = a.lists.slot(place, key);
       return std::pair(a.cached_keys[slot] + column, a.cached_values[slot] + column);
     };
     attend_query(a, {row, head, place.earlier + 1, place.earlier, operands.outputs[0].dtype},

@@ -6,7 +6,6 @@
 // A head is padded with zeros to `Head` elements.
 #pragma once
 
-#include <cooperative_groups.h>
 #include <bit>
 
 #include "weft/ops/attention/few_queries_warp.cuh"
@@ -15,8 +14,7 @@
 
 namespace weft::cuda::few_queries {
 
-constexpr int most_warps = 12, largest_cluster = 8;
-constexpr int shared_percent = 25;     ///< As the products around it have, so that all can share a processor.
+constexpr int most_warps = 12;
 constexpr int cached_bytes = 3 << 19;  ///< Of one layer, if those of all are to stay in L2.
 
 /// What the registers allow.
@@ -32,13 +30,13 @@ struct Division {
   int queries;      ///< The most that a block takes at a time.
   int portions;     ///< Blocks or clusters among which the query heads of one head of keys are divided.
   int cached_keys;  ///< A list up to this long may stay in L2 from step to step.
-  bool
-      settled;  ///< The keys, and all that locates them and the queries, may be read before the kernel ahead has ended.
+  /// The keys, and all that locates them and the queries, may be read before the kernel ahead has ended.
+  bool settled;
 };
 
 /// Two neighbouring columns of one query, over several Partials.
 struct Merged {
-  float peak = no_peak, mass = 0;
+  float peak = lowest_peak, mass = 0;
   float2 sums{};
 
   template <int Head>
@@ -84,7 +82,7 @@ class Block {
     if constexpr (Source::has_own_key) own_ = {{a.keys[unit] + column, 0, size}, {a.values[unit] + column, 0, size}};
     blocks_ = min(division.cluster, useful_blocks(list_.count, warps_ * Held::count));
     group_ = a.queries_of(unit, head, list_.count).from(first_query);
-    if constexpr (Source::has_own_key) slot_ = first_query == 0 ? a.places[unit].slot : 0;
+    if constexpr (Source::has_own_key) slot_ = first_query == 0 ? a.lists.place(unit).slot : 0;
   }
 
   /// The first block waits for the kernel ahead on behalf of those that have no keys.
@@ -126,7 +124,7 @@ class Block {
 
   /// The table is read a turn ahead, so that no load waits for another.
   __device__ void load_keys(int first_key) {
-    const int row = next_row_;
+    const int row = a_.checked(next_row_);
     next_row_ = row_at(first_key + turn_keys());
     held_.load(listed_, row, CachePolicy(list_.count > division_.cached_keys ? 1 : CachePolicy::least_share));
   }
@@ -136,7 +134,7 @@ class Block {
 
   __device__ void meet() const {
 #if WEFT_IS_HOPPER
-    if (blocks_ > 1) return cooperative_groups::this_cluster().sync();
+    if (blocks_ > 1) return sync_cluster();
 #endif
     __syncthreads();
   }
@@ -218,8 +216,7 @@ class Block {
 
   const Source& a_;
   const Division& division_;
-  const int warp_ = __shfl_sync(all_lanes, threadIdx.x / warp_size, 0), lane_ = threadIdx.x % warp_size,
-            warps_ = blockDim.x / warp_size;
+  const int warp_ = uniform(threadIdx.x / warp_size), lane_ = threadIdx.x % warp_size, warps_ = blockDim.x / warp_size;
   const int rank_ = blockIdx.x % division_.cluster, first_key_ = (rank_ * warps_ + warp_) * Held::count, unit_;
   const KeyList<T> list_;
   Partial<Head>* partials_;  // By query, then by warp. Those of the cluster's blocks follow.
@@ -254,7 +251,6 @@ template <class T, int Head = 64, class Source>
 void attend(const Source& source, int64_t key_rows, bool settled, const Context& context) {
   if constexpr (Head == 64)
     if (source.heads.size > Head) return attend<T, 128>(source, key_rows, settled, context);
-  constexpr int64_t most_blocks_along_y = 65535;
   const int group = Source::has_own_key ? source.heads.group : 1, portions = ceil_div(group, most_queries);
   const int64_t across = source.heads.count / group * portions, units = source.units(),
                 processors = context.gpu().processors;
@@ -268,10 +264,10 @@ void attend(const Source& source, int64_t key_rows, bool settled, const Context&
   const int64_t key_bytes = 2 * source.heads.count / source.heads.group * source.heads.size * sizeof(T);
   const Division division{cluster, Source::has_own_key ? std::min(group, most_queries) : most_queries, portions,
                           int(cached_bytes / (units * key_bytes)), settled};
-  const dim3 blocks(across * cluster, std::min(units, most_blocks_along_y), ceil_div(units, most_blocks_along_y));
+  const Extent blocks(across * cluster, std::min(units, most_blocks_along_y), ceil_div(units, most_blocks_along_y));
   const size_t shared_bytes = division.queries * (warps + (cluster > 1 ? cluster : 0)) * sizeof(Partial<Head>);
   launch(context, attend_few<T, Head, Source>,
-         {blocks, unsigned(warps * warp_size), shared_bytes, unsigned(cluster), shared_percent}, source, division);
+         {blocks, warps * warp_size, shared_bytes, cluster, decoding_shared_percent}, source, division);
 }
 
 }  // namespace weft::cuda::few_queries

@@ -5,6 +5,7 @@
 #include "weft/ops/cuda/reduce.cuh"
 #include "weft/ops/cuda/transfers.cuh"
 #include "weft/ops/elementwise/activation.h"
+#include "weft/ops/softmax/peak.h"
 
 namespace weft::cuda::few_queries {
 
@@ -123,8 +124,6 @@ struct alignas(16) Partial {
   float2 peak_and_mass;  ///< Scores are in units of log 2.
 };
 
-constexpr float no_peak = -1e30f;
-
 /// A lane has the peak and a part of the mass of query `across`, and some sums of the queries `2 along` and the next.
 template <class T, int Head>
 class RunningSoftmax {
@@ -182,9 +181,9 @@ class RunningSoftmax {
   }
 
  private:
-  float peak_ = no_peak, mass_ = 0;
-  float sums_[Head / 16][4] =
-      {};  // For each pair of a ValueFactor: its first column for both queries, then its second.
+  float peak_ = lowest_peak, mass_ = 0;
+  // For each pair of a ValueFactor: its first column for both queries, then its second.
+  float sums_[Head / 16][4] = {};
 };
 
 }  // namespace weft::cuda::few_queries

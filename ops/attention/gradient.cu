@@ -84,7 +84,7 @@ struct FinishBias {
 template <class P, class T = typename P::Element>
 void find_gradients_by_row(const GradientOperands<T>& a, const Context& context) {
   const auto grid = [](int64_t threads, int64_t parts = 1) {
-    return Grid{dim3(ceil_div(threads, block_threads), parts), block_threads};
+    return Grid{{ceil_div(threads, block_threads), parts}, block_threads};
   };
   const int64_t softmaxes = int64_t{a.rows} * a.heads.count;
   const int team_size = std::min<int>(std::bit_ceil<unsigned>(a.heads.size / P::size), warp_size);

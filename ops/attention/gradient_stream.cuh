@@ -28,9 +28,6 @@ struct GradientShared {
   }
 };
 
-/// Tells the compiler that all lanes have the same `value`. What follows from it then takes none of their registers.
-__device__ inline int uniform(int value) { return __shfl_sync(all_lanes, value, 0); }
-
 /// Brings the rows from `begin` to `end` through the stages, a tile at each step, and again for each further head.
 /// Hopper's copy engine fills a tile up with the rows and columns that follow, so those must meet zeros.
 template <class T, int Head, bool OfQueries>

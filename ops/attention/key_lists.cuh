@@ -11,6 +11,7 @@ struct KeyList {
   const int32_t* slots;  ///< Or null, if they lie in order from `first`.
   int first, count;
 
+  /// It must pass the source's `checked`, which is apart so that it need not wait for this load.
   __device__ int row_of(int key) const { return slots ? slots[first + key] : first + key; }
 };
 
@@ -34,6 +35,7 @@ struct Packed : PackedOperands<T> {
   static constexpr bool has_own_key = false;
 
   __host__ __device__ int units() const { return this->query_tiling.sequences() + 1; }
+  __device__ static int checked(int row) { return row; }
 
   __device__ KeyList<T> keys_of(int unit) const {
     const RowSpan span = this->key_span(unit);
@@ -59,10 +61,11 @@ struct Cached : CachedOperands<T> {
   static constexpr bool has_own_key = true;
 
   __host__ __device__ int units() const { return this->rows; }
+  __device__ int checked(int row) const { return this->lists.checked(row); }
 
   __device__ KeyList<T> keys_of(int unit) const {
-    const auto place = this->places[unit];
-    return {this->cached_keys, this->cached_values, this->table, place.list, place.earlier};
+    const auto place = this->lists.place(unit);
+    return {this->cached_keys, this->cached_values, this->lists.table, place.list, place.earlier};
   }
 
   __device__ QueryGroup queries_of(int unit, int head, int key_count) const {
@@ -70,7 +73,7 @@ struct Cached : CachedOperands<T> {
   }
 
   __device__ KeyList<T> keys_of_query(int row, int& place) const {
-    place = this->places[row].earlier;
+    place = this->lists.place(row).earlier;
     return keys_of(row);
   }
 };

@@ -142,7 +142,7 @@ class KeyRing {
   const ForwardOperands<T>& a_;
   const TaskList& list_;
   int stage_ = 0, lap_ = 0;
-  unsigned turn_ = __shfl_sync(all_lanes, threadIdx.x / warp_size, 0);
+  unsigned turn_ = uniform(threadIdx.x / warp_size);
   Step next_, latest_{};
 };
 

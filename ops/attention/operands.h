@@ -2,7 +2,9 @@
 #pragma once
 
 #include "weft/ops/attention/op.h"
+#include "weft/ops/attention/slot_lists.h"
 #include "weft/ops/sequence/op.h"
+#include "weft/ops/softmax/peak.h"
 
 namespace weft {
 
@@ -101,9 +103,6 @@ struct Pairing {
   }
 };
 
-/// Of a softmax whose weights, `exp(score - peak)`, sum to `mass`. It stays finite for a query with no keys.
-WEFT_HOST_DEVICE inline float log_mass(float peak, float mass) { return mass == 0 ? 0 : peak + logf(mass); }
-
 template <class T>
 struct PackedOperands : AttentionOperands<T> {
   bool causal;
@@ -141,21 +140,15 @@ struct PackedOperands : AttentionOperands<T> {
 
 template <class T>
 struct CachedOperands : AttentionOperands<T> {
-  /// One row of `PagedCache::places`.
-  struct Place {
-    int32_t list, earlier, slot;
-  };
-
   Rows<T> cached_keys, cached_values;
-  const int32_t* table;
-  const Place* places;
+  SlotLists lists;
 
   CachedOperands(const Operands& operands, const CachedAttention& op)
       : AttentionOperands<T>(operands, op.heads),
         cached_keys(operands.inputs[CachedAttention::cached_keys]),
         cached_values(operands.inputs[CachedAttention::cached_values]),
-        table(static_cast<const int32_t*>(operands.inputs[CachedAttention::table].data)),
-        places(static_cast<const Place*>(operands.inputs[CachedAttention::places].data)) {}
+        lists(operands.inputs[CachedAttention::table], operands.inputs[CachedAttention::places],
+              operands.inputs[CachedAttention::cached_keys].rows()) {}
 };
 
 }  // namespace weft

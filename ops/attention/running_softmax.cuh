@@ -4,15 +4,16 @@
 #include "weft/ops/attention/tiles.cuh"
 #include "weft/ops/cuda/reduce.cuh"
 #include "weft/ops/elementwise/activation.h"
+#include "weft/ops/softmax/peak.h"
 
 namespace weft::cuda::tiled {
 
-/// The softmaxes of a lane's two rows, over the dot products seen so far. Its masses are of this lane's columns only.
+/// The softmaxes of a lane's two rows, over the scores seen so far. Its masses are of this lane's columns only.
 struct RunningSoftmax {
-  float gain;  ///< From a dot product to the logarithm of a weight, in base 2.
-  float peak[2] = {-1e30f, -1e30f}, mass[2] = {};
-  float decay[2] =
-      {};  ///< By which the latest keys have shrunk the weights of the earlier ones, if they `moved` a peak.
+  float gain;  ///< From a score to the logarithm of a weight, in base 2.
+  float peak[2] = {lowest_peak, lowest_peak}, mass[2] = {};
+  /// By which the latest keys have shrunk the weights of the earlier ones, if they `moved` a peak.
+  float decay[2] = {};
   bool moved = false;
 
   /// Turns the first `count` columns into weights.

@@ -20,7 +20,7 @@ __device__ void write_head(const PackedOperands<T>& a, const Tiles<T, Head>& til
     const int row = tiles.row_of(2 * r), columns = row < rows ? a.heads.size - column : 0;
     const float mass = warp_reduce(softmax.mass[r], Sum(), 4), factor = mass == 0 ? 0 : DeviceMath::reciprocal(mass);
     if (row < rows && tiles.lane % 4 == 0)
-      a.log_masses[a.softmax_index(top + row, head)] = mass == 0 ? 0 : softmax.peak[r] * a.heads.scale + __logf(mass);
+      a.log_masses[a.softmax_index(top + row, head)] = log_mass(softmax.peak[r] * softmax.gain * (1 / log2_e), mass);
     T* to = a.out[top + row] + a.query_column(head) + column;
     WEFT_UNROLL
     for (int d = 0; d < Head / pack; d += 2) {
@@ -43,8 +43,8 @@ __device__ void weigh(const PackedOperands<T>& a, const Tiles<T, Head>& tiles, c
   if (!Plain && a.biases)
     tiles.for_each(
         count,
-        [&, head = task.head, unscale = 1 / a.heads.scale](int row, int key, float& score) {
-          score += unscale * a.bias(head, key - place - row);
+        [&, head = task.head, scale = a.heads.scale](int row, int key, float& score) {
+          score = log2_e * (scale * score + a.bias(head, key - place - row));
         },
         scores);
   if (!sees_all)
@@ -77,9 +77,11 @@ __global__ void __launch_bounds__(Groups* threads, (Head <= tile_columns ? 4 : 2
   KeyRing<T, Head, Groups> ring(a, list);
 
   const Tiles<T, Head> tiles{a.heads.size};
-  const int group = Groups > 1 ? __shfl_sync(all_lanes, threadIdx.x / threads, 0) : 0, down = group * height;
+  const int group = Groups > 1 ? uniform(threadIdx.x / threads) : 0, down = group * height;
   const auto has_rows = [&](const Task& task) { return down + tiles.first_row < task.queries.size(); };
-  const RunningSoftmax fresh{a.heads.scale * log2_e};
+  // Scores are scaled as their bias is added. With a peak near -1e9, rounding `peak * gain` would make weights
+  // overflow.
+  const RunningSoftmax fresh{!Plain && a.biases ? 1 : a.heads.scale * log2_e};
   RunningSoftmax softmax = fresh;
   Scores scores = {};
   typename Tiles<T, Head>::Sums out = {};
@@ -158,7 +160,7 @@ void attend(const PackedOperands<T>& packed, const Operands& operands) {
                       : is_plain ? attend_tiles<T, Head, 1, true>
                                  : attend_tiles<T, Head, 1, false>;
   const size_t shared_bytes = (2 * a.stages + groups * a.query_stages) * sizeof(HeadTile<Head>);
-  launch(operands.context, kernel, {unsigned(blocks), unsigned(groups * threads), shared_bytes}, a);
+  launch(operands.context, kernel, {blocks, groups * threads, shared_bytes}, a);
 }
 
 }  // namespace weft::cuda::tiled

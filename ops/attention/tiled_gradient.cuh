@@ -165,9 +165,8 @@ __global__ void __launch_bounds__(threads, Head > 64            ? 2
     if ((first += height) >= end) first = begin, ++head;
   }
 
-  tiles.store(of_own, {a.heads.scale, a.heads.scale}, shared.own[0], OwnsKeys ? a.of_keys : a.of_queries, top, rows,
-              own_column);
-  if (OwnsKeys) tiles.store(of_values, {1, 1}, shared.own[1], a.of_values, top, rows, own_column);
+  tiles.store(of_own, a.heads.scale, shared.own[0], OwnsKeys ? a.of_keys : a.of_queries, top, rows, own_column);
+  if (OwnsKeys) tiles.store(of_values, 1, shared.own[1], a.of_values, top, rows, own_column);
   if (!a.column_sums[0]) return;
   __syncthreads();
   WEFT_UNROLL
@@ -192,8 +191,8 @@ void launch_tiles(const Operands& operands, const GradientOperands<T>& a, float*
     arguments.streamed[1] =
         tile_map(OwnsKeys ? in[AttentionGradient::out_gradient] : in[AttentionInput::values], height);
   }
-  const unsigned blocks = OwnsKeys ? a.key_tiling.count(height) * a.heads.count / a.heads.group
-                                   : a.query_tiling.count(height) * a.heads.count;
+  const int64_t tiles = (OwnsKeys ? a.key_tiling : a.query_tiling).count(height);
+  const int64_t blocks = tiles * (OwnsKeys ? a.heads.count / a.heads.group : a.heads.count);
   launch(operands.context,
          a.biases || a.random_key ? find_tile_gradients<T, Head, OwnsKeys, false>
                                   : find_tile_gradients<T, Head, OwnsKeys, true>,

@@ -51,8 +51,7 @@ struct Tiles {
   using Sums = float[Head / 8][4];                 ///< A warp's rows of an output.
 
   const int head_size;
-  const int lane = threadIdx.x % warp_size,
-            first_row = __shfl_sync(all_lanes, threadIdx.x % threads / warp_size * fragment, 0);
+  const int lane = threadIdx.x % warp_size, first_row = uniform(threadIdx.x % threads / warp_size * fragment);
 
   __device__ int row_of(int element) const { return first_row + lane / 4 + element / 2 * 8; }
 
@@ -166,9 +165,9 @@ struct Tiles {
     });
   }
 
-  /// Writes the sums, times a factor for each of a lane's two rows. They go through this warp's own rows of `staging`,
-  /// so that the stores to global memory are whole packs.
-  __device__ void store(const Sums& sums, float2 factors, HeadTile<Head>& staging, const Rows<T>& rows, int first,
+  /// Writes the sums, times a factor. They go through this warp's own rows of `staging`, so that the stores to global
+  /// memory are whole packs.
+  __device__ void store(const Sums& sums, float factor, HeadTile<Head>& staging, const Rows<T>& rows, int first,
                         int count, int head_column) const {
     __syncwarp();
     WEFT_UNROLL
@@ -176,8 +175,8 @@ struct Tiles {
       const auto pair = [&](int element) {
         return reinterpret_cast<uint32_t*>(staging.at(row_of(element), d)) + lane % 4;
       };
-      *pair(0) = round_pair<T>(sums[d][0] * factors.x, sums[d][1] * factors.x);
-      *pair(2) = round_pair<T>(sums[d][2] * factors.y, sums[d][3] * factors.y);
+      *pair(0) = round_pair<T>(sums[d][0] * factor, sums[d][1] * factor);
+      *pair(2) = round_pair<T>(sums[d][2] * factor, sums[d][3] * factor);
     }
     __syncwarp();
     constexpr int packs = Head / pack;

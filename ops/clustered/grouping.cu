@@ -37,7 +37,7 @@ __device__ void meet(int blocks) {
     __syncthreads();
   } else {
 #if WEFT_IS_HOPPER
-    asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
+    sync_cluster();
 #endif
   }
 }
@@ -184,9 +184,9 @@ int mean_length(const Tiling& tiling) { return tiling.rows() / tiling.sequences(
 void sort_on_gpu(const Groups& groups, const Context& context) {
   constexpr int most_counts = 8 << 10, rows_per_warp = 128;
   const int clusters = groups.slots.most_clusters();
-  const unsigned warps =
+  const int warps =
       std::clamp(mean_length(groups.slots.tiling) / rows_per_warp, 4, std::min(32, most_counts / clusters));
-  const unsigned blocks = groups.slots.tiling.sequences() * groups.heads.count;
+  const int64_t blocks = int64_t{groups.slots.tiling.sequences()} * groups.heads.count;
   launch(context, sort_rows, {blocks, warps * warp_size, (warps + 1) * clusters * sizeof(int32_t)}, groups);
 }
 
@@ -200,9 +200,9 @@ Kernel ClusterCodes::bind_cuda(const Operands& bound) const {
     const TensorView& given = operands.inputs[projections];
     cuda::visit_float(given.dtype, [&]<class T>(T) { find_codes(context, lloyd, static_cast<const T*>(given.data)); });
     const int wanted = ceil_div(mean_length(lloyd.slots.tiling), codes_per_thread);
-    const unsigned threads = std::clamp<int>(round_up(wanted, cuda::warp_size), 128, most_threads);
-    const unsigned blocks = cuda::capability(context) == 90 ? std::clamp(wanted / most_threads, 1, 8) : 1;
-    const cuda::Grid grid{(lloyd.slots.tiling.sequences() + 1) * heads * blocks, threads, 0, blocks};
+    const int threads = std::clamp<int>(round_up(wanted, cuda::warp_size), 128, most_threads);
+    const int blocks = cuda::capability(context) == 90 ? std::clamp(wanted / most_threads, 1, largest_cluster) : 1;
+    const cuda::Grid grid{(lloyd.slots.tiling.sequences() + 1) * int64_t{heads} * blocks, threads, 0, blocks};
     cuda::launch(context, lloyd.bits <= 32 ? run_lloyd<uint32_t> : run_lloyd<uint64_t>, grid, lloyd, blocks);
   };
   return {run, Lloyd(bound, *this).scratch.bytes()};

@@ -17,6 +17,17 @@ struct Cluster {
   bool exists;    ///< A slot may be spare.
 };
 
+template <class T>
+struct OperandRows {
+  Rows<T> query_rows, key_rows, value_rows, out;
+
+  explicit OperandRows(const Operands& operands)
+      : query_rows(operands.inputs[ClusteredSettings::queries]),
+        key_rows(operands.inputs[ClusteredSettings::keys]),
+        value_rows(operands.inputs[ClusteredSettings::values]),
+        out(operands.outputs[0]) {}
+};
+
 /// Its arrays come first in a kernel's scratch, so that one kernel can take them over from another.
 struct Groups : ClusteredSettings {
   Slots slots;

@@ -7,8 +7,7 @@ namespace weft::clustered {
 
 constexpr int keys_per_product = 256;
 
-struct Work : Groups {
-  Rows<float> query_rows, key_rows, value_rows, out;
+struct Work : Groups, OperandRows<float> {
   const int32_t* dropout_key;
   bool has_groups = false;  ///< Whether another kernel has filled their arrays.
 
@@ -19,10 +18,7 @@ struct Work : Groups {
 
   Work(const Operands& operands, const ClusteredSettings& settings)
       : Groups(operands, settings),
-        query_rows(operands.inputs[queries]),
-        key_rows(operands.inputs[keys]),
-        value_rows(operands.inputs[values]),
-        out(operands.outputs[0]),
+        OperandRows(operands),
         dropout_key(static_cast<const int32_t*>(operands.inputs[random_key].data)),
         centroids(scratch.take(count() * heads.size)),
         rests(scratch.take(count() * heads.size)),

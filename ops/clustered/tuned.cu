@@ -20,9 +20,7 @@ constexpr int keys_per_chunk = 1024;  // At least as many as there can be cluste
 constexpr int choosing_warps = 4;
 
 template <class T>
-struct Tuned : Groups {
-  Rows<T> query_rows, key_rows, value_rows, out;
-
+struct Tuned : Groups, OperandRows<T> {
   int runs;       ///< Of 16 keys. Each sequence starts a new one.
   bool is_dense;  ///< Whether each chunk has a row of `parts` for every cluster. If not, two lie beside each token.
   Rows<T> centroids;
@@ -33,12 +31,7 @@ struct Tuned : Groups {
   float *rests, *masses;  ///< For each cluster: what the keys outside its best give it, and the weight of the best.
 
   Tuned(const Operands& operands, const ClusteredSettings& settings)
-      : Groups(operands, settings),
-        query_rows(operands.inputs[queries]),
-        key_rows(operands.inputs[keys]),
-        value_rows(operands.inputs[values]),
-        out(operands.outputs[0]),
-        runs(slots.tiling.count(fragment)) {
+      : Groups(operands, settings), OperandRows<T>(operands), runs(slots.tiling.count(fragment)) {
     const int64_t lines = top_k ? heads.count * slots.most_clusters() : 0;
     const int64_t dense_rows = int64_t{slots.tiling.count(keys_per_chunk)} * clusters, sparse_rows = 2LL * rows();
     is_dense = dense_rows <= sparse_rows;
@@ -332,14 +325,13 @@ void clear_other_rows(const Context& context, const Tuned<T>& a) {
 
 template <class T, int Head>
 void run_kernels(const Context& context, const Tuned<T>& a, bool groups_only) {
-  const unsigned clusters = a.count(), tiles = ceil_div(a.slots.most_clusters(), height);
+  const int64_t clusters = a.count(), tiles = ceil_div(a.slots.most_clusters(), height);
   sort_on_gpu(a, context);
   launch(context, find_centroids<T, Head>, {clusters, threads}, a);
   launch(context, attend_centroids<T, Head>,
-         {a.slots.tiling.count(keys_per_chunk) * a.heads.count * tiles, threads, sizeof(CentroidTiles<Head>)}, a,
+         {tiles * a.slots.tiling.count(keys_per_chunk) * a.heads.count, threads, sizeof(CentroidTiles<Head>)}, a,
          tiles);
-  launch(context, choose_keys<T>,
-         {static_cast<unsigned>(ceil_div(clusters, choosing_warps)), choosing_warps * warp_size}, a);
+  launch(context, choose_keys<T>, {ceil_div(clusters, choosing_warps), choosing_warps * warp_size}, a);
   if (groups_only) return;
   launch(context, attend_members<T, Head>, {clusters, threads, sizeof(MemberTiles<Head>)}, a);
   clear_other_rows(context, a);

@@ -123,7 +123,6 @@ void add_bias(const TensorView& bias, const TensorView& result, const Context& c
 }  // namespace cuda
 
 Kernel Convolution::bind_cuda(const Operands& bound) const {
-  if (bound.outputs[0].elements() == 0) return {[](const Operands&) {}};
   Kernel product = cuda::bind_cudnn(*this, bound).value_or(cuda::bind_direct(*this, bound));
   if (!bound.inputs[bias].data) return product;
   const auto run = [run_product = product.run](const Operands& operands) {

@@ -75,7 +75,7 @@ Product product_for(Convolution::Operand made) {
 
 /// Its indices have 32 bits, and its kernels load 16 bytes at a time.
 bool suits_cudnn(const TensorView& view) {
-  return view.elements() > 0 && view.elements() <= INT32_MAX && reinterpret_cast<uintptr_t>(view.data) % 16 == 0;
+  return view.elements() <= INT32_MAX && reinterpret_cast<uintptr_t>(view.data) % 16 == 0;
 }
 
 }  // namespace

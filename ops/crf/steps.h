@@ -53,7 +53,7 @@ WEFT_HOST_DEVICE inline double walk(const Work& w, RowSpan span, const int32_t* 
     const float highest = team::peak(w.width, [&](int to) {
       float way = w.start()[to];
       if (row > span.begin) {
-        way = -1e30f;
+        way = lowest_peak;
         for (int from = 0; from < w.width; ++from) way = fmaxf(way, w.through(row, from, to));
         float mass = best_only ? 1 : 0;
         for (int from = 0; !best_only && from < w.width; ++from) mass += expf(w.through(row, from, to) - way);

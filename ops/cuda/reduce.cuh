@@ -19,12 +19,12 @@ struct Max {
   }
 };
 
-/// Combines each aligned group of `lanes` lanes, a power of two. The whole warp calls it.
+/// Combines each aligned group of `lanes` lanes, a power of two. All lanes with a bit in `callers` call it.
 template <class T, class Combine>
-__device__ T warp_reduce(T value, Combine combine, int lanes = warp_size) {
+__device__ T warp_reduce(T value, Combine combine, int lanes = warp_size, unsigned callers = all_lanes) {
 #pragma unroll
   for (int distance = warp_size / 2; distance > 0; distance /= 2)
-    if (distance < lanes) value = combine(value, __shfl_xor_sync(all_lanes, value, distance));
+    if (distance < lanes) value = combine(value, __shfl_xor_sync(callers, value, distance));
   return value;
 }
 

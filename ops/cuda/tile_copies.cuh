@@ -66,6 +66,11 @@ __device__ inline void meet_cluster() {
   asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::: "memory");
 }
 
+/// All threads of the cluster meet, and then see what each has written.
+__device__ inline void sync_cluster() {
+  asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
+}
+
 /// True in one lane of a warp, in a way that lets the compiler keep that lane's addresses in uniform registers.
 __device__ inline bool is_elected_lane() {
   uint32_t elected;

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cub/device/device_radix_sort.cuh>
 
-#include "weft/ops/cuda/packs.cuh"
+#include "weft/ops/cuda/optional_packs.cuh"
 #include "weft/ops/cuda/reduce.cuh"
 #include "weft/ops/graph_attention/edges.h"
 
@@ -32,25 +32,11 @@ struct Group {
 
   template <class Combine>
   __device__ float reduce(float value, Combine combine) const {
-    WEFT_UNROLL
-    for (int distance = group_size / 2; distance > 0; distance /= 2)
-      value = combine(value, __shfl_xor_sync(lanes, value, distance));
-    return value;
+    return cuda::warp_reduce(value, combine, group_size, lanes);
   }
 };
 
-/// Zeros unless `wanted`. The choice is made on the raw bits, or each load of 16-bit values would wait for the last.
-template <class P>
-__device__ P load_if(bool wanted, const typename P::Element* from) {
-  using Bits = std::conditional_t<sizeof(P) == 2, uint16_t, std::conditional_t<sizeof(P) == 4, uint32_t, uint4>>;
-  P pack;
-  *reinterpret_cast<Bits*>(&pack) = wanted ? *reinterpret_cast<const Bits*>(from) : Bits{};
-  return pack;
-}
-
-cuda::Grid grid_of_groups(int64_t groups) {
-  return {static_cast<unsigned>(ceil_div(groups, groups_per_block)), block_threads};
-}
+cuda::Grid grid_of_groups(int64_t groups) { return {ceil_div(groups, groups_per_block), block_threads}; }
 
 /// Writes the softmax over `list` to its slots in `weights`, times `factor(k)`. Lane l has the entries l, l + 8, ...
 template <class Factor>
@@ -145,7 +131,7 @@ __global__ void __launch_bounds__(block_threads) sum_rows(Lists lists, WeightedS
       const int32_t other = group.from_lane(own.row, i);
       WEFT_UNROLL
       for (int p = 0; p < Part::packs_per_lane; ++p)
-        packs[i][p] = load_if<P>(other >= 0 && has_pack(p), task.terms[other] + column + p * Part::stripe);
+        packs[i][p] = cuda::load_if<P>(other >= 0 && has_pack(p), task.terms[other] + column + p * Part::stripe);
     }
     WEFT_UNROLL
     for (int i = 0; i < group_size; ++i) {
@@ -199,12 +185,12 @@ __global__ void __launch_bounds__(block_threads)
     for (int at = group.lane * P::size; at < edges.head_size; at += group_size * P::size) {
       const int column = head * edges.head_size + at;
       const P gradient = P::load(given[target] + column);
+      P packs[group_size];
       WEFT_UNROLL
-      for (int i = 0; i < group_size; ++i) {
-        const P value = load_if<P>(sources[i] >= 0, values[sources[i]] + column);
-        WEFT_UNROLL
-        for (int j = 0; j < P::size; ++j) partial[i] += gradient[j] * value[j];
-      }
+      for (int i = 0; i < group_size; ++i) packs[i] = cuda::load_if<P>(sources[i] >= 0, values[sources[i]] + column);
+      WEFT_UNROLL
+      for (int i = 0; i < group_size * P::size; ++i)
+        partial[i / P::size] += gradient[i % P::size] * packs[i / P::size][i % P::size];
     }
     float dot = 0;
     WEFT_UNROLL

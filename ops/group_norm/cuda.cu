@@ -20,11 +20,11 @@ struct NormArguments {
 
 /// Where the warps that work on a group tell each other their moments.
 struct Exchange {
-  Moments of_runs[most_cluster_blocks * most_group_warps];
+  Moments of_runs[largest_cluster * most_group_warps];
   Barrier arrived;
 
   __device__ void set_up(const Runs& runs) {
-#if __CUDA_ARCH__ >= 900
+#if WEFT_IS_HOPPER
     if (runs.blocks == 1) return;
     if (threadIdx.x == 0) arrived.set_up(1), arrived.arrive_expecting(runs.count() * sizeof(Moments));
     meet_cluster();
@@ -33,7 +33,7 @@ struct Exchange {
 
   __device__ void share(const Runs& runs, int run, const Moments& own) {
     const int lane = threadIdx.x % warp_size;
-#if __CUDA_ARCH__ >= 900
+#if WEFT_IS_HOPPER
     if (runs.blocks > 1) {
       if (lane < runs.blocks)
         send(reinterpret_cast<float4*>(&of_runs[run]), lane, {own.count, own.mean, own.squares}, arrived);
@@ -126,7 +126,6 @@ __global__ void find_input_gradient(const Runs runs, const GradientArguments<typ
 template <class Bind, class... Views>
 Kernel bind_runs(const Context& context, int64_t groups, const Bind& bind, const TensorView& x, const Views&... views) {
   const GroupLayout layout(x.shape, groups);
-  if (layout.count == 0) return {[](const Operands&) {}};
   const auto planes = [&](const TensorView& view) { return TensorView{view.data, view.dtype, {1, layout.pixels}}; };
   Kernel kernel;
   visit_pack(x.dtype, fits_packs(layout.pixels, planes(x), planes(views)...),
@@ -141,7 +140,7 @@ T* data_of(const TensorView& view) {
 
 template <class P, class T = typename P::Element>
 Kernel bind_norm(const GroupNorm& op, const Runs& runs, const Context& context) {
-  const bool one_kernel = runs.blocks <= (capability(context) == 90 ? most_cluster_blocks : 1);
+  const bool one_kernel = runs.blocks <= (capability(context) == 90 ? largest_cluster : 1);
   const auto enqueue = [=, &op](const Operands& operands) {
     const auto& in = operands.inputs;
     auto* moments = one_kernel ? nullptr : reinterpret_cast<Moments*>(operands.scratch);
@@ -160,8 +159,8 @@ Kernel bind_norm(const GroupNorm& op, const Runs& runs, const Context& context) 
 template <class P, class T = typename P::Element>
 Kernel bind_gradient(const GroupNormGradient& op, const Runs& runs) {
   constexpr int64_t most_threads = 512;
-  const Grid planes{static_cast<unsigned>(runs.layout.count * runs.layout.channels),
-                    static_cast<unsigned>(std::min<int64_t>(round_up(runs.per_plane, warp_size), most_threads))};
+  const Grid planes{runs.layout.count * runs.layout.channels,
+                    std::min(round_up(runs.per_plane, warp_size), most_threads)};
   const auto enqueue = [=, &op](const Operands& operands) {
     const auto &in = operands.inputs, &out = operands.outputs;
     auto* moments = reinterpret_cast<Moments*>(operands.scratch);

@@ -8,7 +8,7 @@
 
 namespace weft::cuda {
 
-constexpr int most_group_warps = 16, most_cluster_blocks = 8;
+constexpr int most_group_warps = 16;
 
 struct alignas(float4) Moments {
   float count, mean;
@@ -42,10 +42,10 @@ struct Runs {
     constexpr int64_t least_run_elements = 1024, cached_packs = 4096, most_blocks = 32;
     const int64_t processors = context.gpu().processors;
     const int64_t wanted = std::max(processors / layout.count, ceil_div(per_group, cached_packs));
-    const bool suits_cluster = layout.count * most_cluster_blocks >= processors && wanted <= 2 * most_cluster_blocks;
+    const bool suits_cluster = layout.count * largest_cluster >= processors && wanted <= 2 * largest_cluster;
     // Every warp merges all runs of its group, so more blocks than fill the GPU a few times would only cost.
     const int64_t allowed =
-        suits_cluster ? most_cluster_blocks : std::clamp<int64_t>(4 * processors / layout.count, 1, most_blocks);
+        suits_cluster ? largest_cluster : std::clamp<int64_t>(4 * processors / layout.count, 1, most_blocks);
     warps = std::min<int64_t>(most_group_warps, ceil_div(layout.size(), least_run_elements));
     blocks = std::min({wanted, allowed, ceil_div(layout.size(), warps * least_run_elements)});
     per_run = round_up(ceil_div(per_group, count()), warp_size);
@@ -53,7 +53,7 @@ struct Runs {
 
   /// In one group.
   __host__ __device__ int count() const { return blocks * warps; }
-  Grid grid() const { return {static_cast<unsigned>(layout.count * blocks), static_cast<unsigned>(warps * warp_size)}; }
+  Grid grid() const { return {layout.count * blocks, warps * warp_size}; }
   size_t moments_bytes() const { return layout.count * count() * sizeof(Moments); }
 
   /// A group's moments from those of its runs. Each warp works them out for itself.

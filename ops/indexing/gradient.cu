@@ -109,7 +109,7 @@ Kernel GatherGradient::bind_cuda(const Operands& bound) const {
     cuda::launch_each(operands.context, list.count, list);
     cuda::visit_pack(terms.dtype, cuda::fits_packs(table.width(), terms), [&]<class P>(P) {
       const cuda::Grid grid{
-          dim3(ceil_div(list.count, cuda::column_warps), ceil_div(table.width(), cuda::warp_size * P::size)),
+          {ceil_div(list.count, cuda::column_warps), ceil_div(table.width(), cuda::warp_size * P::size)},
           {cuda::warp_size, cuda::column_warps}};
       if (adds)
         return cuda::launch(operands.context, cuda::sum_by_index<P, float>, grid, list, terms, table, table.width());

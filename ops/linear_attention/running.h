@@ -12,9 +12,25 @@ WEFT_HOST_DEVICE inline float padded_value(const float* row, const Heads& heads,
   return column < heads.size ? row[head * heads.size + column] : 1;
 }
 
+/// The rows of `RunningSums::sums`.
+class KeptSums {
+ public:
+  explicit KeptSums(const TensorView& sums) : rows_(sums), last_(std::min<int64_t>(sums.rows() - 1, INT32_MAX)) {}
+
+  /// Null for row 0, which holds nothing.
+  WEFT_HOST_DEVICE float* operator[](int32_t row) const {
+    return checked_index("a row of sums", row, last_) ? rows_[row] : nullptr;
+  }
+
+ private:
+  Rows<float> rows_;
+  int32_t last_;
+};
+
 struct StartWork {
   Heads heads;
-  Rows<float> keys, values, sums;
+  Rows<float> keys, values;
+  KeptSums sums;
   const RowSpan* spans;
   const int32_t* rows;
   int sequences, tokens;
@@ -44,9 +60,10 @@ void start_sums(const Steps& steps, const StartWork& w) {
   steps.each(
       int64_t{w.sequences} * lines, WEFT_STEP(int64_t index) {
         const int sequence = index / lines, line = index % lines, head = line / (size + 1);
-        if (w.rows[sequence] == 0) return;
+        float* const sums = w.sums[w.rows[sequence]];
+        if (!sums) return;
         const RowSpan span = w.spans[sequence];
-        float* sum = w.sums[w.rows[sequence]] + int64_t{line} * size;
+        float* sum = sums + int64_t{line} * size;
         team::share(size, [&](int i) { sum[i] = 0; });
         team::add_weighted(
             sum, size, span.size(), [&](int i) { return padded_value(w.values[span.begin + i], w.heads, line); },
@@ -59,13 +76,12 @@ struct RunningWork {
   struct Turn {
     int32_t written, read;
   };
-  using Place = CachedOperands<float>::Place;
 
   Heads heads;
-  Rows<float> queries, keys, values, out, sums;
+  Rows<float> queries, keys, values, out;
+  KeptSums sums;
   int32_t* owners;
-  const int32_t* table;
-  const Place* places;
+  SlotLists lists;
   const Turn* turns;
   int rows;
   Carver scratch;
@@ -79,8 +95,8 @@ struct RunningWork {
         out(operands.outputs[0]),
         sums(operands.inputs[RunningAttention::sums]),
         owners(static_cast<int32_t*>(operands.inputs[RunningAttention::owners].data)),
-        table(static_cast<const int32_t*>(operands.inputs[RunningAttention::table].data)),
-        places(static_cast<const Place*>(operands.inputs[RunningAttention::places].data)),
+        lists(operands.inputs[RunningAttention::table], operands.inputs[RunningAttention::places],
+              operands.inputs[RunningAttention::owners].elements()),
         turns(static_cast<const Turn*>(operands.inputs[RunningAttention::rows].data)),
         rows(operands.outputs[0].rows()),
         scratch(operands.scratch),
@@ -92,9 +108,10 @@ struct RunningWork {
 
   /// The sums over a row's earlier tokens, if it has any.
   WEFT_HOST_DEVICE const float* earlier_sums(int row) const {
-    const Place place = places[row];
+    const auto place = lists.place(row);
     if (place.earlier == 0) return nullptr;
-    return sums[turns[row].read ? turns[row].read : owners[table[place.list + place.earlier - 1]]];
+    const float* named = sums[turns[row].read];
+    return named ? named : sums[owners[lists.slot(place, place.earlier - 1)]];
   }
 };
 
@@ -109,16 +126,17 @@ void attend_running(const Steps& steps, const RunningWork& w) {
           w.key_features[vector][i] = feature(w.keys[row][first + i]);
         });
         if (first == 0 && team::rank() == 0 && w.turns[row].written)
-          w.owners[w.places[row].slot] = w.turns[row].written;
+          w.owners[w.lists.place(row).slot] = w.turns[row].written;
       });
   steps.each(
       int64_t{w.rows} * lines, WEFT_STEP(int64_t index) {
         const int row = index / lines, line = index % lines;
-        if (w.turns[row].written == 0) return;
+        float* const sums = w.sums[w.turns[row].written];
+        if (!sums) return;
         const int64_t first = int64_t{line} * size, vector = index / (size + 1);
         const float *earlier = w.earlier_sums(row), *key = w.key_features[vector];
         const float value = padded_value(w.values[row], w.heads, line);
-        float* sum = w.sums[w.turns[row].written] + first;
+        float* sum = sums + first;
         team::share(size, [&](int i) { sum[i] = (earlier ? earlier[first + i] : 0) + value * key[i]; });
         const float product = team::dot(sum, w.query_features[vector], size);
         if (team::rank() == 0) w.products.data[index] = product;
@@ -126,7 +144,7 @@ void attend_running(const Steps& steps, const RunningWork& w) {
   steps.each(
       int64_t{w.rows} * heads, WEFT_STEP(int64_t vector) {
         const int row = vector / heads;
-        divide(w.turns[row].written ? w.products[vector] : nullptr, size, w.out[row] + vector % heads * size);
+        divide(w.sums[w.turns[row].written] ? w.products[vector] : nullptr, size, w.out[row] + vector % heads * size);
       });
 }
 

@@ -121,7 +121,7 @@ Kernel RowLosses::bind_cuda(const Operands&) const {
           operands.outputs.size() > Loss::of_x ? operands.context.gpu().shared_bytes / 2 - overhead_bytes : 0;
       const int held = std::min<int64_t>(logits.width() / P::size, room / sizeof(P));
       cuda::launch(operands.context, cuda::find_losses<P>,
-                   {dim3(logits.rows()), dim3(std::min<int64_t>(threads, cuda::most_threads)), held * sizeof(P)},
+                   {logits.rows(), std::min<int64_t>(threads, cuda::most_threads), held * sizeof(P)},
                    LossRows<typename P::Element>(operands, smoothing), held);
     });
   }};

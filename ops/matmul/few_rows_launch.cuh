@@ -7,9 +7,6 @@ namespace weft::cuda::few_rows {
 
 constexpr int most_rows = 64;
 
-/// Loads in flight need room in L1, and the next kernel needs some shared memory to start beside this one.
-constexpr int shared_percent = 25;
-
 /// The kernels of a small model start long before their input exists, and can take their time over the weights.
 inline unsigned loading_cycles(int64_t rows, int64_t weights) { return rows <= 8 && weights <= 2'500'000 ? 3000 : 0; }
 
@@ -38,7 +35,7 @@ Kernel held(const ProductFormula& formula) {
                           : formula.norm ? multiply_held<T, Shape, true>
                                          : multiply_held<T, Shape, false>;
       launch(operands.context, kernel,
-             {dim3(a.tiles, ceil_div(a.epilogue.rows, Shape::rows)), Shape::threads, 0, 1, shared_percent}, a);
+             {{a.tiles, ceil_div(a.epilogue.rows, Shape::rows)}, Shape::threads, 0, 1, decoding_shared_percent}, a);
     });
   }};
 }
@@ -54,7 +51,8 @@ Kernel streamed(const ProductFormula& formula) {
       const auto kernel = formula.turned ? multiply_streamed<T, typename Shape::Turning, true>
                           : formula.norm ? multiply_streamed<T, Shape, true>
                                          : multiply_streamed<T, Shape, false>;
-      launch(operands.context, kernel, {dim3(ceil_div(a.tiles, turns), down), Shape::threads, 0, 1, shared_percent}, a);
+      launch(operands.context, kernel,
+             {{ceil_div(a.tiles, turns), down}, Shape::threads, 0, 1, decoding_shared_percent}, a);
     });
   }};
 }

@@ -14,9 +14,9 @@ void run(const Operands& operands, const ProductFormula& formula) {
   // Short tiles need a long ring, which goes on filling while a tile is finished. Deep ones are faster in two blocks.
   const int resident = x.width() <= 1024 ? 1 : 2, places = resident * operands.context.gpu().processors;
   const int tiles = ceil_div(weight.rows(), 2 * half_features), depth_tiles = ceil_div(x.width(), tile_columns);
-  const unsigned parts = std::bit_floor<unsigned>(std::clamp(std::min(places / tiles, depth_tiles / 2), 1, groups));
+  const int parts = std::bit_floor<unsigned>(std::clamp(std::min(places / tiles, depth_tiles / 2), 1, groups));
   // As few blocks as need no more turns than all that fit on the GPU would.
-  const unsigned blocks = ceil_div(tiles, ceil_div(tiles, places)) * parts;
+  const int blocks = ceil_div(tiles, ceil_div(tiles, places)) * parts;
 
   const int x_bytes = height / 8 * sizeof(Tile<8>), stage_bytes = x_bytes + sizeof(Weights);
   const int mailed = parts > 1 || operands.inputs[Matmul::residual].data ? mail_bytes(rows) : 0;
@@ -28,7 +28,7 @@ void run(const Operands& operands, const ProductFormula& formula) {
                       {operands, formula.activation},
                       tiles,
                       depth_tiles,
-                      int(parts),
+                      parts,
                       stages,
                       x_bytes,
                       mailed,

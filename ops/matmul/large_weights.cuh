@@ -59,7 +59,7 @@ class Block {
     if (a.parts > 1) meet_cluster();
   }
 
-  __device__ bool is_loader() const { return __shfl_sync(all_lanes, threadIdx.x, 0) >= warpgroup_size; }
+  __device__ bool is_loader() const { return uniform(threadIdx.x) >= warpgroup_size; }
 
   /// One thread's job.
   __device__ void load() {

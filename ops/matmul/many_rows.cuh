@@ -238,7 +238,7 @@ __global__ void __launch_bounds__(threads, 1) multiply(const __grid_constant__ A
 #if WEFT_IS_HOPPER
   extern __shared__ Tile<8> tiles[];
   Memory& shared = *reinterpret_cast<Memory*>(tiles);
-  const int role = __shfl_sync(all_lanes, threadIdx.x / warpgroup_size, 0);
+  const int role = uniform(threadIdx.x / warpgroup_size);
   if (threadIdx.x < Memory::stages) {
     shared.full[threadIdx.x].set_up(1);
     shared.empty[threadIdx.x].set_up(cluster * warpgroup_size / warp_size);
@@ -297,7 +297,7 @@ void start(void (*kernel)(Arguments<T>), const Operands& operands, const TensorV
   const TensorView &x = in[Matmul::x], &weight = in[Matmul::weight], &out = operands.outputs[0];
   const int across = tiles_across<Memory>(out), tiles = count_tiles<Memory>(out);
   const int band = round_up(ceil_div(across, ceil_div(weight.bytes(), band_bytes)), cluster);
-  const unsigned blocks = std::min(tiles, operands.context.gpu().processors / cluster * cluster);
+  const int blocks = std::min(tiles, operands.context.gpu().processors / cluster * cluster);
   launch(operands.context, kernel, {blocks, threads, sizeof(Memory), cluster},
          Arguments<T>{
              tile_map(x, Memory::height / cluster),

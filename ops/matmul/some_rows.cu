@@ -5,7 +5,6 @@ namespace weft::cuda {
 namespace some_rows {
 namespace {
 
-constexpr int largest_cluster = 8;
 constexpr int shallow = 8, deep = 12;  // Tiles of the depth in one block. The deep ones take nearly all registers.
 
 struct Choice {
@@ -23,7 +22,7 @@ void run(const Operands& operands, const ProductFormula& formula, Grid grid) {
                       {operands, formula.activation},
                       {operands, formula.norm},
                       int(x.width()),
-                      int(grid.cluster),
+                      grid.cluster,
                       int(ceil_div(weight.rows(), features)),
                       parameters_settled(operands)});
 }
@@ -75,7 +74,7 @@ std::optional<Choice> choose(const Operands& operands, Activation activation) {
     const bool alone = is_deep && (rows > 64 || takes_both_halves) && blocks <= processors;
     const int64_t places = parts > 2 ? processors / 16 * 16 : processors;  // Larger clusters cannot use them all.
     if (is_deep && rows > 32) blocks = std::max(blocks, places / parts * parts);
-    return Choice{tiles, height, {unsigned(blocks), warpgroup_size, 0, unsigned(parts), alone ? 50 : 100}};
+    return Choice{tiles, height, {blocks, warpgroup_size, 0, int(parts), alone ? 50 : 100}};
   }
   return std::nullopt;
 }

@@ -276,7 +276,7 @@ class Block {
 
   const Arguments<T>& a_;
   Memory& shared_;
-  const int warp_ = __shfl_sync(all_lanes, threadIdx.x / warp_size, 0), lane_ = threadIdx.x % warp_size;
+  const int warp_ = uniform(threadIdx.x / warp_size), lane_ = threadIdx.x % warp_size;
   const int part_ = blockIdx.x % a_.parts, place_ = blockIdx.x / a_.parts;
   const int first_feature_ = place_ % a_.across * features, first_row_ = place_ / a_.across * height;
   const int first_column_ = part_ * tiles * tile_columns, own_groups_ = (groups - part_ + a_.parts - 1) / a_.parts;

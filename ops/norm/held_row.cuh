@@ -2,9 +2,8 @@
 // What a very wide row has beyond that is read again in each pass.
 #pragma once
 
-#include "weft/ops/cuda/packs.cuh"
+#include "weft/ops/cuda/optional_packs.cuh"
 #include "weft/ops/cuda/reduce.cuh"
-#include "weft/ops/cuda/transfers.cuh"
 #include "weft/ops/norm/op.h"
 
 namespace weft::cuda {
@@ -98,13 +97,7 @@ class HeldRow {
 
 template <class P, class T>
 __device__ P load_or(const Rows<T>& rows, int64_t row, int column, float absent) {
-  const P otherwise = P::of([&](int) { return absent; });
-  if constexpr (sizeof(P) == pack_bytes) {
-    const uint4 bits = load_pack(rows[row] + column, bool(rows), reinterpret_cast<const uint4&>(otherwise));
-    return reinterpret_cast<const P&>(bits);
-  } else {
-    return rows ? P::load(rows[row] + column) : otherwise;
-  }
+  return load_if(bool(rows), rows[row] + column, P::of([&](int) { return absent; }));
 }
 
 template <class P>
@@ -115,9 +108,9 @@ __device__ P normalize_pack(const P& x, RowStatistics of_row, const P& scale, co
 /// Few rows are bound by latency, so each thread takes one pack. Many are bound by memory, so each takes all it can.
 inline Grid grid_for(int64_t rows, int64_t packs, const Context& context) {
   const bool few = rows <= context.gpu().processors * std::clamp<int64_t>(1024 / std::max<int64_t>(packs, 1), 4, 12);
-  const unsigned threads = std::min<int64_t>(round_up(ceil_div(packs, few ? 1 : held_packs), warp_size), most_threads);
-  const unsigned rows_per_block = threads == warp_size ? warps_per_block : 1;
-  return {static_cast<unsigned>(ceil_div(rows, rows_per_block)), {threads, rows_per_block}};
+  const int threads = std::min<int64_t>(round_up(ceil_div(packs, few ? 1 : held_packs), warp_size), most_threads);
+  const int rows_per_block = threads == warp_size ? warps_per_block : 1;
+  return {ceil_div(rows, rows_per_block), {threads, rows_per_block}};
 }
 
 }  // namespace weft::cuda

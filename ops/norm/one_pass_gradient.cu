@@ -157,7 +157,7 @@ std::optional<Kernel> bind_one_pass(NormFormula formula, const Dropout* dropout,
   using Op = DroppedNormGradient;
   const TensorView& x = bound.inputs[In::x];
   const int64_t rows = x.rows(), width = x.width();
-  const unsigned team = round_up(ceil_div(width * size_of(x.dtype), pack_bytes), warp_size);
+  const int64_t team = round_up(ceil_div(width * size_of(x.dtype), pack_bytes), warp_size);
   if (bound.context.options().general_kernels || team > most_threads ||
       !fits_packs(width, x, bound.inputs[In::scale], bound.inputs[In::out_gradient], bound.inputs[In::addend]))
     return std::nullopt;
@@ -173,7 +173,7 @@ std::optional<Kernel> bind_one_pass(NormFormula formula, const Dropout* dropout,
       if (dropout)
         a.dropped = out[Op::dropped], a.site = dropout->site, a.key = static_cast<const int32_t*>(in[Op::key].data);
       launch(operands.context, find_norm_gradients<Pack<T, pack_bytes / sizeof(T)>>,
-             {dim3(blocks), {team, most_threads / team}}, a);
+             {blocks, {team, most_threads / team}}, a);
     });
     const Slices vectors[] = {{slices, blocks, out[Op::of_scale]},
                               {slices + blocks * width, blocks, out[Op::of_shift]},

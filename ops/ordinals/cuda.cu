@@ -26,7 +26,7 @@ __global__ void count_tokens(const int32_t* ids, const int32_t* positions, int32
 Kernel Ordinals::bind_cuda(const Operands&) const {
   return {[this](const Operands& operands) {
     const int rows = operands.outputs[0].elements();
-    const cuda::Grid grid{dim3(ceil_div(rows, cuda::counting_warps)), {cuda::warp_size, cuda::counting_warps}};
+    const cuda::Grid grid{ceil_div(rows, cuda::counting_warps), {cuda::warp_size, cuda::counting_warps}};
     cuda::launch(operands.context, cuda::count_tokens, grid, static_cast<const int32_t*>(operands.inputs[ids].data),
                  static_cast<const int32_t*>(operands.inputs[positions].data),
                  static_cast<int32_t*>(operands.outputs[0].data), rows, skipped);

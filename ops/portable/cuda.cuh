@@ -88,13 +88,13 @@ struct Steps {
 
   template <class Body>
   void each(int64_t count, const Body& body) const {
-    const unsigned blocks = ceil_div(count, portable::warps);
+    const int64_t blocks = ceil_div(count, portable::warps);
     launch(context, portable::each_warp<Body>, {blocks, portable::warps * warp_size}, count, body);
   }
 
   template <class Describe>
   void multiply(int64_t count, int rows, int columns, const Describe& product) const {
-    const dim3 blocks(count, ceil_div(rows, portable::side), ceil_div(columns, portable::side));
+    const Extent blocks(count, ceil_div(rows, portable::side), ceil_div(columns, portable::side));
     launch(context, portable::multiply_blocks<Describe>, {blocks, portable::product_threads}, product);
   }
 };

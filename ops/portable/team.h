@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "weft/ops/rows.h"
+#include "weft/ops/softmax/peak.h"
 
 #ifdef __CUDACC__
 #include "weft/ops/cuda/reduce.cuh"
@@ -67,7 +67,7 @@ WEFT_HOST_DEVICE auto sum(int count, const Term& term) {
 /// It is finite even if no term is.
 template <class Term>
 WEFT_HOST_DEVICE float peak(int count, const Term& term) {
-  return reduce(count, -1e30f, term, [](float a, float b) { return a > b ? a : b; });
+  return reduce(count, +lowest_peak, term, [](float a, float b) { return a > b ? a : b; });
 }
 
 /// The whole team calls `body(i)` for each number below `count` of which `holds(i)`, in rising order.

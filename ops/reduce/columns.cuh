@@ -62,9 +62,9 @@ class ColumnSums {
   template <class P, class Terms>
   void launch(const Operands& operands, const Terms& terms, const TensorView* outs) const {
     auto* slices = reinterpret_cast<float*>(operands.scratch);
-    const dim3 threads(warp_size, column_warps);
+    const Extent threads(warp_size, column_warps);
     cuda::launch(operands.context, sum_slices<Count, P::size, Terms>,
-                 {dim3(ceil_div(width_, warp_size * P::size), slices_), threads}, terms, rows_, width_, slices);
+                 {{ceil_div(width_, warp_size * P::size), slices_}, threads}, terms, rows_, width_, slices);
     Slices vectors[Count];
     for (int n = 0; n < Count; ++n) vectors[n] = {slices + n * slices_ * width_, slices_, outs[n]};
     add_slices(operands.context, outs->dtype, vectors);

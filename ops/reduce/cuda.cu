@@ -46,7 +46,7 @@ __global__ void __launch_bounds__(cuda::column_warps* cuda::warp_size) add_up(co
 void cuda::add_slices(const Context& context, DType dtype, std::span<const Slices> vectors) {
   Vectors list{};
   std::ranges::copy(vectors, list.each);
-  const dim3 blocks(ceil_div(std::ranges::max(vectors, {}, &Slices::width).width, warp_size), vectors.size());
+  const Extent blocks(ceil_div(std::ranges::max(vectors, {}, &Slices::width).width, warp_size), vectors.size());
   visit_float(dtype, [&]<class T>(T) { launch(context, add_up<T>, {blocks, {warp_size, column_warps}}, list); });
 }
 

@@ -28,7 +28,7 @@ Kernel Rotary::bind_cuda(const Operands&) const {
     const int heads_per_thread = out.rows() < operands.context.gpu().processors ? 1 : 4;
     const int64_t per_row = ceil_div(out.width() / options.head_size, heads_per_thread) * options.head_size / 2;
     cuda::visit_float(out.dtype, [&]<class T>(T) {
-      cuda::launch(operands.context, turn_pairs<T>, {dim3(out.rows(), ceil_div(per_row, threads)), threads},
+      cuda::launch(operands.context, turn_pairs<T>, {{out.rows(), ceil_div(per_row, threads)}, threads},
                    Rotation<T>(operands, options), heads_per_thread,
                    operands.settled[positions] && operands.settled[frequencies]);
     });

@@ -135,17 +135,17 @@ namespace weft {
 
 Kernel Search::bind_cuda(const Operands& bound) const {
   using namespace searching;
-  const unsigned rows = bound.inputs[logits].rows(), patches = count_patches(bound.inputs[logits].width());
-  const size_t survey_offset = round_up(scratch_bytes(bound), sizeof(PatchSummary)), summaries = size_t{rows} * patches;
+  const int64_t rows = bound.inputs[logits].rows(), patches = count_patches(bound.inputs[logits].width());
+  const size_t survey_offset = round_up(scratch_bytes(bound), sizeof(PatchSummary)), summaries = rows * patches;
   const auto run = [=](const Operands& operands) {
     auto* survey = reinterpret_cast<PatchSummary*>(operands.scratch + survey_offset);
     auto* proposed = reinterpret_cast<int*>(survey + summaries);
     Step step = step_of(operands);
     step.survey = survey;
     cuda::launch(operands.context, survey_patches,
-                 {dim3(rows, ceil_div(patches * patch_lanes, survey_threads)), survey_threads}, step, survey, proposed);
+                 {{rows, ceil_div(patches * patch_lanes, survey_threads)}, survey_threads}, step, survey, proposed);
     // Sampling reads whole rows, for which a few of them need the largest blocks.
-    const unsigned threads = rows <= 16 ? 1024 : 512;
+    const int threads = rows <= 16 ? 1024 : 512;
     cuda::launch(operands.context, threads == 1024 ? choose_tokens<1024> : choose_tokens<512>, {rows, threads}, step,
                  proposed, operands.settled[requests] && operands.settled[row_requests]);
   };

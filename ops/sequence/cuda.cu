@@ -49,15 +49,14 @@ __global__ void pool_rows(Rows<T> x, const RowSpan* spans, Rows<T> out, int widt
 Kernel PackSequences::bind_cuda(const Operands&) const {
   return {[this](const Operands& operands) {
     const Packing packing(operands, length);
-    cuda::launch(operands.context, cuda::pack_sequences, {packing.count + 1u, cuda::packing_threads}, packing);
+    cuda::launch(operands.context, cuda::pack_sequences, {packing.count + int64_t{1}, cuda::packing_threads}, packing);
   }};
 }
 
 Kernel Pool::bind_cuda(const Operands&) const {
   return {[this](const Operands& operands) {
     const TensorView& out = operands.outputs[0];
-    const cuda::Grid grid{dim3(out.rows(), ceil_div(out.width(), cuda::warp_size)),
-                          {cuda::warp_size, cuda::pooling_warps}};
+    const cuda::Grid grid{{out.rows(), ceil_div(out.width(), cuda::warp_size)}, {cuda::warp_size, cuda::pooling_warps}};
     cuda::visit_float(out.dtype, [&]<class T>(T) {
       cuda::launch(operands.context, cuda::pool_rows<T>, grid, operands.inputs[x],
                    static_cast<const RowSpan*>(operands.inputs[spans].data), out, out.width(), pooling);

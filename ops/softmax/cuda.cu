@@ -19,7 +19,7 @@ Kernel Softmax::bind_cuda(const Operands& bound) const {
   const TensorView& input = bound.inputs[logits];
   const int64_t threads =
       std::min<int64_t>(most_threads, round_up(ceil_div(input.width(), logits_per_thread), cuda::warp_size));
-  const cuda::Grid grid{static_cast<unsigned>(input.rows()), static_cast<unsigned>(threads)};
+  const cuda::Grid grid{input.rows(), threads};
   return {[this, grid](const Operands& o) { cuda::launch(o.context, softmax_rows, grid, SoftmaxRows(o, logarithm)); }};
 }
 

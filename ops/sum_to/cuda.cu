@@ -19,10 +19,9 @@ __global__ void add_terms(const __grid_constant__ Places sums, const __grid_cons
 
 void launch_sums(const Operands& operands, const Places& sums, const Places& terms) {
   constexpr int64_t terms_per_thread = 8, most_threads = 1024;
-  if (sums.count == 0) return;
-  const unsigned threads = std::min(round_up(terms.count / terms_per_thread + 1, warp_size), most_threads);
+  const int64_t threads = std::min(round_up(terms.count / terms_per_thread + 1, warp_size), most_threads);
   visit_float(operands.inputs[0].dtype, [&]<class T>(T) {
-    launch(operands.context, add_terms<T>, {static_cast<unsigned>(sums.count), threads}, sums, terms,
+    launch(operands.context, add_terms<T>, {sums.count, threads}, sums, terms,
            static_cast<const T*>(operands.inputs[0].data), static_cast<T*>(operands.outputs[0].data));
   });
 }

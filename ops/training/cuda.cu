@@ -95,7 +95,7 @@ Kernel Accumulate::bind_cuda(const Operands&) const {
       }
       constexpr int threads = 256;
       cuda::launch(operands.context, wide ? cuda::add_terms<T, cuda::four> : cuda::add_terms<T, 1>,
-                   {dim3(ceil_div(longest, threads * (wide ? cuda::four : 1)), offsets.size()), threads}, list);
+                   {{ceil_div(longest, threads * (wide ? cuda::four : 1)), std::ssize(offsets)}, threads}, list);
     });
   }};
 }

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "tests/ops/trial.h"
+#include "tests/support/errors.h"
 #include "weft/ops/attention/op.h"
 
 namespace weft::testing {
@@ -64,6 +65,43 @@ void packed_case(Trial& t, const Setting& s, const std::vector<int32_t>& lengths
     for (int key = 0; key < key_lengths[sequence] && !(s.causal && key > place); ++key)
       keys.push_back({row_of(k, first_key + key), row_of(v, first_key + key), key - place, first_key + key});
     return attend(s, row_of(q, row), keys, bias, mask, row);
+  });
+}
+
+/// The sum of one sequence's attentions to itself, of which each has its own columns of `table` for a bias.
+void biased_case(Trial& t, const Setting& s, int32_t length, const Given& table) {
+  const Sequences sequences = t.sequences({length});
+  const Given x = t.input({symbol("tokens"), s.heads * s.size});
+  Variable total;
+  for (const Variable bias : split(table, 1, std::vector<int64_t>(table.width / s.heads, s.heads))) {
+    const Variable out = attention(x, x, x, sequences, {.heads = s.heads, .distance_bias = bias});
+    total = total ? total + out : out;
+  }
+  t.expect_rows(total, [&](int row) {
+    std::vector<Key> keys(length);
+    for (int key = 0; key < length; ++key) keys[key] = {row_of(x, key), row_of(x, key), key - row};
+    Trial::Row sum(x.width);
+    for (int first = 0; first < table.width; first += s.heads) {
+      const Given bias{{}, {table.values.begin() + first, table.values.end()}, table.width};
+      std::ranges::transform(sum, attend(s, row_of(x, row), keys, bias), sum.begin(), std::plus());
+    }
+    return sum;
+  });
+}
+
+TEST_P(OpTest, AttentionKeepsToAWindowOutsideWhichTheBiasIsMinusBillions) {
+  constexpr int heads = 8;
+  std::vector<float> window((2 * reach + 1) * heads);
+  for (int head = 0; head < heads; ++head) window[head] = window[2 * reach * heads + head] = -1e9f * (head + 1);
+  const Tensor table = Tensor::from(window, {2 * reach + 1, heads});
+  check_with_gradients([&](Trial& t) {
+    biased_case(t, {heads, heads, 8, false, true}, 90, t.fixed(table, {2 * reach + 1, heads}));
+  });
+}
+
+TEST_P(OpTest, AttentionsBiasMayBeSomeColumnsOfATable) {
+  check_with_gradients([](Trial& t) {
+    biased_case(t, {2, 2, 8, false, true}, 12, t.parameter({2 * reach + 1, 4}, 1, f32));
   });
 }
 
@@ -189,6 +227,47 @@ TEST_P(OpTest, CachedAttentionReadsThroughTheTableAndWritesItsOwnSlot) {
       t.expect(gather(cache("keys"), written), k);
       t.expect(gather(cache("values"), written), v);
     });
+}
+
+using Indices = std::vector<int32_t>;
+
+/// Two steps of one row, each given as its table, its place and its two rows of sums. Returns the second's results.
+std::vector<float> decode_twice(const Context& context, bool linear, const Indices& second) {
+  constexpr int slots = 4, width = 8;
+  Graph graph;
+  const Variable x = graph.input("x", f16, {1, width}), indices = graph.input("indices", i32, {1, 7});
+  const auto parts = split(indices, 1, {2, 3, 2});
+  const auto cache = [&](const char* name) { return graph.state(name, f16, {slots, width}); };
+  const RunningSums sums{graph.state("sums", f32, {slots, width * (width + 1)}), graph.state("owners", i32, {slots})};
+  graph.output("y", linear ? running_attention(x, x, x, sums, parts[0], parts[1], parts[2], 1)
+                           : cached_attention(x, x, x, {cache("keys"), cache("values"), parts[0], parts[1]}, {}));
+  Program program = compile(graph, context);
+  const auto step = [&](float value, const Indices& given) {
+    return program.run(
+        {{"x", Tensor::from(std::vector(width, value), {1, width})}, {"indices", Tensor::from(given, {1, 7})}});
+  };
+  step(2, {0, 0, 0, 0, 1, 1, 0});
+  return step(1, second).at("y").values<float>();
+}
+
+TEST_P(OpTest, AStepOfDecodingKeepsToItsStateWhateverItsIndices) {
+  const Indices good{1, 1, 1, 1, 2, 2, 0};
+  const Context tuned(device(), {.threads = 2}), general(device(), {.threads = 1, .general_kernels = true});
+  for (const auto& [context, linear] : {std::pair(&tuned, false), {&general, false}, {&tuned, true}})
+    for (int field = 1; field < (linear ? 7 : 5); ++field)
+      for (const int32_t index : {INT32_MIN, -1, 4, INT32_MAX}) {
+        SCOPED_TRACE(std::to_string(field) + ": " + std::to_string(index));
+        const auto decode_with = [&, context = context, linear = linear](int32_t value) {
+          Indices indices = good;
+          indices[field] = value;
+          return decode_twice(*context, linear, indices);
+        };
+        if (on_gpu()) {
+          EXPECT_EQ(decode_with(index), decode_with(0));
+        } else {
+          EXPECT_THAT([&] { decode_with(index); }, fails_with(" is " + std::to_string(index), "must be from 0 to"));
+        }
+      }
 }
 
 }  // namespace

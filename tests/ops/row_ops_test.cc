@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "tests/ops/trial.h"
+#include "tests/support/errors.h"
 #include "weft/ops/dropout/op.h"
 
 namespace weft::testing {
@@ -210,6 +211,18 @@ TEST_P(OpTest, PoolingCoversEachSequenceAndNoMore) {
              [&](auto s, auto c) { return fold(s, c, std::plus()) / std::sqrt(lengths[s]); });
     t.expect(pool(x, sequences, Pooling::max), [&](auto s, auto c) { return fold(s, c, std::ranges::max); });
   });
+}
+
+TEST_P(OpTest, AWidthThatNeedsMoreBlocksThanTheGpuHasIsRefused) {
+  if (!on_gpu()) GTEST_SKIP() << "the CPU has no such limit";
+  const auto pool_ones = [&](int64_t width) {
+    Graph graph;
+    const Variable x = broadcast(graph.input("x", f32, {2, 1}), {2, width});
+    graph.output("y", pool(x, pack_evenly(graph, 1, 2), Pooling::mean));
+    return compile(graph, Context(device())).run({{"x", Tensor::from(std::vector(2, 1.f), {2, 1})}}).at("y");
+  };
+  EXPECT_EQ(pool_ones(2'097'120).values<float>().back(), 1);
+  EXPECT_THAT([&] { pool_ones(2'097'121); }, fails_with("too large for the GPU"));
 }
 
 TEST_P(OpTest, RotaryTurnsPairsInBothLayouts) {
