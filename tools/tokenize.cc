@@ -32,7 +32,8 @@ class Tokenize : public RecordCommand {
 
   size_t open() override {
     require_usage(json_ || !options_.offsets, "--offsets needs --json");
-    tokenizer_ = std::make_unique<Tokenizer>(Model::load_tokenizer(locate(model_), model_options()));
+    const Tokenizer both = Model::load_tokenizer(locate(model_), model_options());
+    tokenizer_ = std::make_unique<Tokenizer>(options_.target ? both : both.of_source());
     pool_ = std::make_unique<ThreadPool>(model_options_.threads);
     return 4096;
   }

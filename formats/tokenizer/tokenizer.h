@@ -99,6 +99,9 @@ class Tokenizer {
   /// Whether every id means the same token in both, on the source side and on the target side.
   bool same_vocabulary(const Tokenizer& other) const;
 
+  /// One that also names and decodes the ids of a source text.
+  Tokenizer of_source() const { return {source_, source_}; }
+
  private:
   friend class TextStream;
 

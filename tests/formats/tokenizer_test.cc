@@ -156,6 +156,7 @@ TEST(Tokenizer, EncodesATargetWithTheTargetVocabulary) {
   const Ids ids = tokenizer.encode("the lazy dog,", {.target = true}).ids;
   EXPECT_NE(ids, tokenizer.encode("the lazy dog,").ids);
   EXPECT_EQ(tokenizer.decode(ids), "the lazy dog,");
+  EXPECT_EQ(tokenizer.of_source().decode(tokenizer.encode("the lazy dog,").ids), "the lazy dog,");
 }
 
 TEST(Tokenizer, SentencePieceOffsetsCoverTheirText) {
