@@ -2,6 +2,7 @@
 #include "weft/formats/json.h"
 
 #include "weft/formats/file.h"
+#include "weft/formats/large_json.h"
 #include "weft/formats/mapped_file.h"
 
 namespace weft {
@@ -54,7 +55,11 @@ std::optional<std::string> standardize(std::string_view text) {
 Json parse_json(std::string_view text) {
   const std::optional<std::string> standard = standardize(text);
   try {
-    return Json::parse(standard ? *standard : text);
+    // As Json::parse, which would keep the unfinished value to itself.
+    LargeJson value;
+    auto input = nlohmann::detail::input_adapter(standard ? std::string_view(*standard) : text);
+    nlohmann::detail::parser<Json, decltype(input)>(std::move(input)).parse(true, value);
+    return static_cast<Json&&>(value);
   } catch (const Json::exception& error) {
     // The message reads "[json.exception.ID] parse error at PLACE: CAUSE; last read: 'TOKEN'". A token has any length.
     std::string_view message = error.what();

@@ -4,11 +4,13 @@ target_link_libraries(fuzz_driver PUBLIC weft weft_options weft_dependencies)
 target_link_options(fuzz_driver PUBLIC -fsanitize=fuzzer)
 
 # Each other source is one program, fuzz_NAME.
+add_custom_target(fuzzers)
 file(GLOB targets CONFIGURE_DEPENDS *.cc)
 list(FILTER targets EXCLUDE REGEX "/driver\\.cc$")
 foreach(source IN LISTS targets)
   cmake_path(GET source STEM name)
   add_executable(fuzz_${name} ${source})
   target_link_libraries(fuzz_${name} PRIVATE fuzz_driver)
+  add_dependencies(fuzzers fuzz_${name})
 endforeach()
 target_link_libraries(fuzz_requests PRIVATE weft_server)

@@ -1,7 +1,7 @@
 // A request that has been given its model, and the tasks that answer one.
 #pragma once
 
-#include "weft/formats/json.h"
+#include "weft/formats/large_json.h"
 #include "weft/tasks/model.h"
 #include "weft/tools/serve/memory_budget.h"
 #include "weft/tools/serve/metrics.h"
@@ -15,7 +15,7 @@ struct Limits {
 };
 
 struct Call {
-  Json body;
+  LargeJson body;
   const Model& model;
   Limits limits;
   std::stop_token client_left;
