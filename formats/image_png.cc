@@ -53,6 +53,9 @@ class PngDecoder {
     if (count > rest.size()) png_error(png, "the file is cut short");
     std::memcpy(target, rest.data(), count);
     rest.remove_prefix(count);
+    // For a note, libpng fills as much memory as its header claims before it reads any of it.
+    const bool starts_note = (png_get_io_state(png) & PNG_IO_CHUNK_HDR) && std::memcmp(target + 4, "IDAT", 4) != 0;
+    if (starts_note && png_get_uint_32(target) > rest.size()) png_error(png, "the file is cut short within a chunk");
   }
 
   /// Pillow treats 16-bit grey as integers, and so clips it to 255 where it scales every other kind.

@@ -66,6 +66,12 @@ TEST(Image, AHugeImageIsRefusedBeforeItIsDecoded) {
   EXPECT_THAT([&] { decode_image(png); }, fails_with("65555 x 11 pixels are too many"));
 }
 
+TEST(Image, ANoteLongerThanItsFileIsRefusedAtItsHeader) {
+  constexpr size_t after_header = 33;
+  const std::string png = content("rgb.png").insert(after_header, "\x7f\xff\xff\xffzTXt");
+  EXPECT_THAT([&] { decode_image(png); }, fails_with("cut short within a chunk"));
+}
+
 TEST(Image, TheOrientationIsFoundAmongManyNotes) {
   std::string notes;
   for (int i = 0; i < 500'000; ++i) notes.append("\xff\xe1\0\2", 4);
