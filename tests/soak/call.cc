@@ -110,7 +110,7 @@ void Canceller::cancel() {
 std::vector<Answer> call(const Model& model, const Request& request, Canceller& canceller) {
   const bool shares_token = request.mishap == Mishap::cancelled_aside || request.mishap == Mishap::cancelled_before;
   const std::stop_token cancel = shares_token ? canceller.token() : std::stop_token();
-  if (request.mishap == Mishap::cancelled_before || request.number % 4 == 0) canceller.cancel();
+  if (request.mishap == Mishap::cancelled_before || request.number % 3 == 0) canceller.cancel();
   const InterruptScope scope([&, checks = 0]() mutable {
     if (request.mishap == Mishap::interrupted && checks++ == request.moment) throw Abandoned();
   });

@@ -15,6 +15,7 @@ int main(int argc, char** argv) try {
   app.add_option("--dtype", options.dtype, "f32, f16 or bf16; by default the model's choice");
   app.add_option("--requests", options.requests, "How many calls to make")->check(CLI::PositiveNumber);
   app.add_option("--samples", options.samples, "About how many of them to compare")->check(CLI::PositiveNumber);
+  app.add_option("--period", options.period, "After how many their sizes repeat")->check(CLI::PositiveNumber);
   app.add_option("--seed", options.seed, "Fixes the requests, but not how they meet");
   app.add_option("--callers", options.callers, "Threads that make calls")->check(CLI::PositiveNumber);
   app.add_option("--threads", options.threads, "CPU threads of each model");

@@ -40,7 +40,7 @@ std::vector<int32_t> draw_ids(Dice& dice, int64_t vocabulary, int count) {
   return ids;
 }
 
-Prompt draw_prompt(Dice& dice, const Model& model, Kind kind) {
+Prompt draw_prompt(Dice& dice, Dice& content, const Model& model, Kind kind) {
   constexpr std::array words = {"the", "cat", "sat", "on", "a", "mat", "dog", "hi", "é", "."};
   constexpr int64_t longest = 300;
   const Facts& facts = model.facts();
@@ -50,11 +50,11 @@ Prompt draw_prompt(Dice& dice, const Model& model, Kind kind) {
     for (int count = dice.between(0, 4); count > 0; --count) prompt.text.append(" ").append(dice.pick(words));
   } else {
     const int64_t positions = std::min(facts.max_positions.value_or(longest), longest);
-    prompt.ids = draw_ids(dice, facts.vocabulary_size, dice.size(12, positions - 1));
+    prompt.ids = draw_ids(content, facts.vocabulary_size, dice.size(12, positions - 1));
     if (facts.closing_id) prompt.ids->back() = *facts.closing_id;
   }
   if (kind == Kind::score && facts.structure == Structure::encoder_decoder)
-    prompt.target_ids = draw_ids(dice, facts.target_vocabulary_size, dice.between(1, 8));
+    prompt.target_ids = draw_ids(content, facts.target_vocabulary_size, dice.between(1, 8));
   return prompt;
 }
 
@@ -67,7 +67,6 @@ GenerateOptions draw_search(Dice& dice, const Model& model, Kind kind) {
     options.stop_strings = {"a", "t "};
   }
   if (kind == Kind::sampling) {
-    options.seed = dice.between(0, 999);
     options.top_k = dice.pick(std::array{0, 5, 50});
     options.top_p = dice.pick(std::array{1.0F, 0.9F});
   }
@@ -97,26 +96,27 @@ void spoil(Dice& dice, const Facts& facts, Kind kind, Prompt& prompt) {
 
 }  // namespace
 
-Request::Request(std::span<const Model> models, uint64_t seed, int64_t number) : number(number) {
-  Dice dice(split_mix(seed, number));
+Request::Request(std::span<const Model> models, uint64_t seed, int64_t number, int64_t period) : number(number) {
+  Dice dice(split_mix(seed, number % period)), content(split_mix(~seed, number));
   model = dice.between(0, std::ssize(models) - 1);
   const Model& asked = models[model];
   const Facts& facts = asked.facts();
   kind = dice.pick(kinds_for(facts));
   // The largest calls have more than a round of inputs, or more than a batch of rows.
-  prompts.resize(dice.one_in(5000) ? dice.between(200, 600) : dice.size(generates() ? 2 : 4, 32));
-  for (Prompt& prompt : prompts) prompt = draw_prompt(dice, asked, kind);
+  prompts.resize(dice.one_in(2000) ? dice.between(200, 600) : dice.size(generates() ? 2 : 4, 32));
+  for (Prompt& prompt : prompts) prompt = draw_prompt(dice, content, asked, kind);
 
   if (kind == Kind::embed && dice.one_in(4)) pooling = Pooling::max;
   if (kind == Kind::score && facts.structure == Structure::decoder && dice.one_in(4)) window = 6;
   if (generates()) generate = draw_search(dice, asked, kind);
+  if (kind == Kind::sampling) generate.seed = content.between(0, 999);
   streams = generates() && dice.one_in(3);
   nests = streams && dice.one_in(16);
 
-  mishap = draw_mishap(dice, *this);
-  moment = dice.between(0, 3);
-  bad_input = dice.between(0, std::ssize(prompts) - 1);
-  if (mishap == Mishap::bad_input) spoil(dice, facts, kind, prompts[bad_input]);
+  mishap = draw_mishap(content, *this);
+  moment = content.between(0, 3);
+  bad_input = content.between(0, std::ssize(prompts) - 1);
+  if (mishap == Mishap::bad_input) spoil(content, facts, kind, prompts[bad_input]);
 }
 
 }  // namespace weft::soak

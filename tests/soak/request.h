@@ -25,8 +25,9 @@ enum class Mishap {
 };
 
 struct Request {
-  /// The same arguments give the same request.
-  Request(std::span<const Model> models, uint64_t seed, int64_t number);
+  /// The same arguments give the same request. One `period` later comes one of the same task and sizes, but with other
+  /// token ids, seed and mishap.
+  Request(std::span<const Model> models, uint64_t seed, int64_t number, int64_t period);
 
   bool generates() const { return kind >= Kind::greedy; }
 

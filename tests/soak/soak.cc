@@ -2,19 +2,22 @@
 // measured in between.
 #include "tests/soak/soak.h"
 
+#include <algorithm>
 #include <atomic>
 #include <future>
 #include <map>
+#include <utility>
 
 #include "tests/soak/comparison.h"
 #include "tests/soak/memory_log.h"
 #include "weft/runtime/require.h"
+#include "weft/runtime/split_mix.h"
 
 namespace weft::soak {
 namespace {
 
 /// Before about so many, the models are still filling their caches of plans.
-constexpr int64_t requests_to_level_off = 200'000;
+constexpr int64_t periods_to_level_off = 25;
 
 struct Sample {
   Request request;
@@ -40,10 +43,10 @@ class Soak {
     compare(samples_);
     print_counts();
     comparison_.conclude();
-    if (options_.requests >= requests_to_level_off)
+    if (const int64_t enough = periods_to_level_off * options_.period; options_.requests >= enough)
       memory_.require_level();
     else
-      fmt::print("Memory is not judged in fewer than {} requests.\n", requests_to_level_off);
+      fmt::print("Memory is not judged in fewer than {} requests.\n", enough);
   }
 
  private:
@@ -70,7 +73,8 @@ class Soak {
     callers.reserve(options_.callers);
     for (int caller = 0; caller < options_.callers; ++caller)
       callers.push_back(std::async(std::launch::async, [&] {
-        for (int64_t number = next++; number < end; number = next++) serve({models_, options_.seed, number});
+        for (int64_t number = next++; number < end; number = next++)
+          serve({models_, options_.seed, number, options_.period});
       }));
     compare(earlier);
     for (std::future<void>& caller : callers) caller.get();
@@ -85,7 +89,7 @@ class Soak {
     ++counts.requests, counts.streamed += request.streams, counts.thrown += answers.empty();
     counts.inputs += std::ssize(request.prompts);
     for (const Answer& answer : answers) counts.failed += !answer.error.empty(), counts.cancelled += answer.cancelled;
-    if (request.number % std::max<int64_t>(1, options_.requests / options_.samples) == 0)
+    if (split_mix(0, request.number) % options_.requests < options_.samples)
       samples_.push_back({std::move(request), std::move(answers)});
   }
 
