@@ -20,6 +20,11 @@ size_t resident_bytes() {
   return resident * sysconf(_SC_PAGESIZE);
 }
 
+size_t heap_bytes() {
+  const struct mallinfo2 heap = mallinfo2();
+  return heap.uordblks + heap.hblkhd;
+}
+
 }  // namespace
 
 void MemoryLog::add(int64_t requests, std::span<const Model> models) {
@@ -30,9 +35,7 @@ void MemoryLog::add(int64_t requests, std::span<const Model> models) {
     fmt::print("{:>9} {:>8} {:>9} {:>8} {:>8} {:>8}  (MiB)\n", "requests", "seconds", "resident", "heap", "device",
                "models");
   }
-  const struct mallinfo2 heap = mallinfo2();
-  Reading reading{resident_bytes() / mebibyte, (heap.uordblks + heap.hblkhd) / mebibyte,
-                  device_free_at_first_ - device_free};
+  Reading reading{resident_bytes() / mebibyte, heap_bytes() / mebibyte, device_free_at_first_ - device_free};
   for (const Model& model : models) reading.models += model.memory().total() / mebibyte;
   readings_.push_back(reading);
 
@@ -42,15 +45,23 @@ void MemoryLog::add(int64_t requests, std::span<const Model> models) {
   std::fflush(stdout);
 }
 
+void MemoryLog::add_baseline(std::span<const Model> models) {
+  double heap = heap_bytes();
+  for (const Model& model : models) heap -= model.memory().total();
+  baselines_.push_back(heap / mebibyte);
+}
+
 void MemoryLog::require_level() const {
-  constexpr double share = 0.05, least = 4;
-  const auto first_half = std::span(readings_).first(readings_.size() / 2 + 1);
-  for (const auto& [name, amount] : {std::pair("resident", &Reading::resident), std::pair("heap", &Reading::heap),
-                                     std::pair("device", &Reading::device)}) {
-    const double before = std::ranges::max(first_half, {}, amount).*amount, after = readings_.back().*amount;
-    require(after <= before + std::max(least, before * share),
-            "{} memory grew from {:.1f} to {:.1f} MiB in the last half", name, before, after);
-  }
+  const auto require_flat = [](std::string_view what, double before, double after) {
+    constexpr double share = 0.05, least = 2;
+    fmt::print("{}: {:.1f} MiB, then {:.1f}.\n", what, before, after);
+    require(after <= before + std::max(least, before * share), "memory has not levelled off");
+  };
+  if (!baselines_.empty()) require_flat("The heap with the same plans", baselines_.front(), baselines_.back());
+  const auto earlier = std::span(readings_).first(readings_.size() * 3 / 4 + 1);
+  for (const auto& [name, amount] : {std::pair("Resident", &Reading::resident), std::pair("Device", &Reading::device)})
+    require_flat(fmt::format("{} memory before the last quarter", name), std::ranges::max(earlier, {}, amount).*amount,
+                 readings_.back().*amount);
   fmt::print("Memory has levelled off.\n");
 }
 

@@ -10,12 +10,12 @@ namespace {
 
 class Dice {
  public:
-  explicit Dice(uint64_t key) : key_(key) {}
+  explicit Dice(uint64_t key, int rarity = 1) : key_(key), rarity_(rarity) {}
 
   int between(int least, int most) { return least + static_cast<int>(split_mix(key_, rolls_++) % (most - least + 1)); }
   bool one_in(int count) { return between(1, count) == 1; }
-  /// From 1 to `usual`, but now and then to `rare`.
-  int size(int usual, int rare) { return between(1, one_in(100) ? rare : usual); }
+  /// From 1 to `usual`, but once in `rarity` times to `rare`.
+  int size(int usual, int rare) { return between(1, one_in(rarity_) ? rare : usual); }
 
   template <class Values>
   auto pick(const Values& values) {
@@ -24,6 +24,7 @@ class Dice {
 
  private:
   uint64_t key_, rolls_ = 0;
+  int rarity_;
 };
 
 std::vector<Kind> kinds_for(const Facts& facts) {
@@ -96,8 +97,9 @@ void spoil(Dice& dice, const Facts& facts, Kind kind, Prompt& prompt) {
 
 }  // namespace
 
-Request::Request(std::span<const Model> models, uint64_t seed, int64_t number, int64_t period) : number(number) {
-  Dice dice(split_mix(seed, number % period)), content(split_mix(~seed, number));
+Request::Request(std::span<const Model> models, uint64_t seed, int64_t number, int64_t period, bool surge)
+    : number(number) {
+  Dice dice(split_mix(seed, surge ? number : number % period), surge ? 8 : 100), content(split_mix(~seed, number));
   model = dice.between(0, std::ssize(models) - 1);
   const Model& asked = models[model];
   const Facts& facts = asked.facts();

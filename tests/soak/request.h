@@ -26,8 +26,8 @@ enum class Mishap {
 
 struct Request {
   /// The same arguments give the same request. One `period` later comes one of the same task and sizes, but with other
-  /// token ids, seed and mishap.
-  Request(std::span<const Model> models, uint64_t seed, int64_t number, int64_t period);
+  /// token ids, seed and mishap. In a `surge` none repeats, and many more are large.
+  Request(std::span<const Model> models, uint64_t seed, int64_t number, int64_t period, bool surge = false);
 
   bool generates() const { return kind >= Kind::greedy; }
 

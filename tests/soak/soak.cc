@@ -12,6 +12,7 @@
 #include "tests/soak/memory_log.h"
 #include "weft/runtime/require.h"
 #include "weft/runtime/split_mix.h"
+#include "weft/tasks/loaded_model.h"
 
 namespace weft::soak {
 namespace {
@@ -37,10 +38,14 @@ class Soak {
     memory_.add(0, models_);
     for (int64_t round = 0; round < rounds; ++round) {
       const int64_t end = options_.requests * (round + 1) / rounds;
-      run_round(options_.requests * round / rounds, end);
+      // A surge before the first baseline grows the buffers, and one after it fills the caches of plans. Ordinary
+      // requests would do both only very slowly.
+      const bool has_baseline = round == rounds / 10 - 1,
+                 surges = rounds >= 10 && (has_baseline || round == rounds / 10);
+      run_round(options_.requests * round / rounds, end, surges);
       memory_.add(end, models_);
+      if (has_baseline || round == rounds - 1) take_baseline();
     }
-    compare(samples_);
     print_counts();
     comparison_.conclude();
     if (const int64_t enough = periods_to_level_off * options_.period; options_.requests >= enough)
@@ -66,7 +71,25 @@ class Soak {
                        options_.models[request.model]);
   }
 
-  void run_round(int64_t begin, int64_t end) {
+  /// Threads keep meeting in new batches, whose plans would hide a small leak. So this swaps all plans for those of a
+  /// fixed set of requests.
+  void take_baseline() {
+    compare(std::exchange(samples_, {}));
+    // On a GPU, dropping plans does not bring the heap back down. Of replicas, only the first is within reach.
+    if (models_.front().context().device().is_cuda() || models_.front().replicas() > 1) return;
+    for (const Model& model : models_) {
+      const std::lock_guard lock(model.context());
+      Executor& executor = model.loaded()->executor();
+      executor.reserve("soak", executor.reserved("soak") + 1);  // Any growth of state outdates every plan.
+    }
+    for (int64_t number = 0; number < 1000; ++number) {
+      const Request request(models_, options_.seed, number, options_.period);
+      call_alone(models_[request.model], request, 0);
+    }
+    memory_.add_baseline(models_);
+  }
+
+  void run_round(int64_t begin, int64_t end, bool surge) {
     const std::vector<Sample> earlier = std::exchange(samples_, {});
     std::atomic<int64_t> next = begin;
     std::vector<std::future<void>> callers;
@@ -74,7 +97,7 @@ class Soak {
     for (int caller = 0; caller < options_.callers; ++caller)
       callers.push_back(std::async(std::launch::async, [&] {
         for (int64_t number = next++; number < end; number = next++)
-          serve({models_, options_.seed, number, options_.period});
+          serve({models_, options_.seed, number, options_.period, surge});
       }));
     compare(earlier);
     for (std::future<void>& caller : callers) caller.get();

@@ -16,7 +16,7 @@ struct Options {
   int64_t requests = 1'000'000;
   int64_t samples = 10'000;  ///< About how many requests are compared with a fresh model's.
   /// After how many requests their sizes repeat. Each new size adds a plan to a cache, and with no end of rare ones
-  /// those caches would fill so slowly that they could not be told from a leak.
+  /// those caches would take many millions of requests to fill.
   int64_t period = 20'000;
   uint64_t seed = 0;
   int callers = 8;
