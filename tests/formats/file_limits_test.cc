@@ -32,7 +32,9 @@ class FileLimits : public ::testing::Test {
 };
 
 TEST_F(FileLimits, JsonHasABoundedNumberOfValues) {
-  EXPECT_THAT([] { parse_json("[" + std::string(10'000'000, ',')); }, fails_with("more than 10000000 values"));
+  std::string list = "[";
+  list.append(10'000'000, ',');
+  EXPECT_THAT([&] { parse_json(list); }, fails_with("more than 10000000 values"));
   fs::resize_file(scratch.write("a.json", ""), (256 << 20) + 1);
   EXPECT_THAT([&] { read_json(scratch.path() / "a.json"); }, fails_with("a.json", "256 MiB"));
 }

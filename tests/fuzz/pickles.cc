@@ -43,7 +43,7 @@ std::string pickle_of(const std::string& file) {
   ByteReader bytes(file);
   for (int skipped = 0; skipped < 3; ++skipped) Pickle{bytes};
   const std::string_view start = bytes.rest();
-  Pickle{bytes};
+  const Pickle saved(bytes);
   return std::string(start.substr(0, start.size() - bytes.rest().size()));
 }
 
