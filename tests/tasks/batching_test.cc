@@ -6,6 +6,7 @@
 
 #include "tests/support/scratch.h"
 #include "tests/tasks/tiny_models.h"
+#include "weft/tasks/loaded_model.h"
 
 namespace weft::testing {
 namespace {
@@ -171,6 +172,26 @@ TEST_P(Batching, LoadingAndDroppingLeaksNothing) {
   cycle(1000);
   EXPECT_LT(heap_bytes(), heap + (on_gpu() ? 4 << 20 : 16 << 10));
   EXPECT_GE(free_bytes() + (4 << 20), free);
+}
+
+TEST_P(Batching, CapturingAndDroppingPlansLeaksNothing) {
+  const Model encoder = load("bert", {.threads = 1}), decoder = load("gpt2", {.threads = 1});
+  const auto cycle = [&](int times) {
+    for (int i = 0; i < times; ++i) {
+      for (const Model* model : {&encoder, &decoder}) {
+        const std::lock_guard lock(model->context());
+        Executor& executor = model->loaded()->executor();
+        executor.reserve("unused", executor.reserved("unused") + 1);  // Any growth of state outdates every plan.
+      }
+      for (int run = 0; run < 2; ++run) encoder.embed({"hi"}), decoder.generate({"hi"}, {.max_new_tokens = 3});
+    }
+  };
+  const auto free_bytes = [&] { return on_gpu() ? cuda::free_bytes(Device::cuda()) : 0; };
+  cycle(50);
+  const size_t heap = heap_bytes(), free = free_bytes();
+  cycle(1000);
+  EXPECT_LT(heap_bytes(), heap + (256 << 10));
+  EXPECT_GE(free_bytes() + (2 << 20), free);
 }
 
 TEST_P(Batching, ResultsOutliveTheModel) {
