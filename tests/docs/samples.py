@@ -63,10 +63,10 @@ def cpp_program(page: Path, samples: list[Sample]) -> str:
 
 
 def gpu_script_of(page: Path) -> str:
-    """These samples are benchmarks, which start in the project's root and print their figures."""
+    """These samples are benchmarks and soaks, which start in the project's root and print their figures."""
     samples = [s for s in samples_of(page) if s.needs_gpu]
     steps = [f"echo '== {page.name}:{s.line}'\n{s.text}" for s in samples]
-    return "\n".join(['ln -s "$ROOT/benchmarks" "$BUILD" .', *steps])
+    return "\n".join(['ln -s "$ROOT"/{benchmarks,build,tests} .', *steps])
 
 
 def script_of(page: Path) -> str:

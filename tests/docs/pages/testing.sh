@@ -1,0 +1,2 @@
+ln -s "$ROOT/tests" "$BUILD" .
+replace 'weft_soak' '& --requests 500 --samples 100'
