@@ -59,10 +59,14 @@ inline std::string_view checked_name(std::string_view name) {
   return name;
 }
 
+inline void require_rank(size_t rank) {
+  constexpr size_t max_rank = 64;
+  require(rank <= max_rank, "{} dimensions are more than the limit of {}", rank, max_rank);
+}
+
 /// A shape from a file, once it is safe to compute with.
 inline Shape checked_shape(Shape shape) {
-  constexpr size_t max_rank = 64;
-  require(shape.size() <= max_rank, "{} dimensions are more than the limit of {}", shape.size(), max_rank);
+  require_rank(shape.size());
   shape.elements();
   return shape;
 }

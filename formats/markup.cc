@@ -14,7 +14,8 @@ std::string printable(std::string_view text, size_t most_characters) {
     if (shown == most_characters) return clean + "...";
     const Sequence next = first_sequence(text);
     const char32_t code = next.state == Sequence::whole ? character_at(text, 0).code : 0;
-    clean += code < ' ' || code == 0xfffe || code == 0xffff ? " " : text.substr(0, next.size);
+    const bool is_control = code < ' ' || (code >= 0x7f && code < 0xa0);
+    clean += is_control || code == 0xfffe || code == 0xffff ? " " : text.substr(0, next.size);
     text.remove_prefix(next.size);
   }
   return clean;

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 
+#include "weft/formats/ascii.h"
 #include "weft/formats/file.h"
+#include "weft/formats/hub_client.h"
 #include "weft/runtime/require.h"
 
 namespace weft {
@@ -21,7 +23,8 @@ fs::path without_links(const fs::path& path) {
 /// A clone's `.git` is no part of the model, and may hold the user's token.
 bool lies_in(const fs::path& file, const fs::path& folder) {
   const fs::path name = file.lexically_relative(folder);
-  return stays_inside(name) && std::find(name.begin(), name.end(), ".git") == name.end();
+  const auto is_git = [](const fs::path& part) { return ascii_lower(part.native()) == ".git"; };
+  return stays_inside(name) && std::none_of(name.begin(), name.end(), is_git);
 }
 
 /// The files of CACHE/models--NAME/snapshots/COMMIT lead to that model's `blobs`, or on to those that all models share.
@@ -35,6 +38,13 @@ bool is_blob_of(const fs::path& file, fs::path folder) {
   return false;
 }
 
+/// Before version 0.23, huggingface_hub filled a `--local-dir` with links to these.
+bool is_in_hub_cache(const fs::path& file) {
+  std::error_code absent;
+  const fs::path cache = fs::canonical(hub_cache(), absent);
+  return !absent && file.parent_path().filename() == "blobs" && lies_in(file, cache);
+}
+
 }  // namespace
 
 fs::path ModelFolder::operator/(const fs::path& name) const {
@@ -43,7 +53,7 @@ fs::path ModelFolder::operator/(const fs::path& name) const {
   // What cannot be reached fails when it is opened, with the cause.
   if (std::error_code ignored; follow_links_ || !fs::exists(path, ignored)) return path;
   const fs::path file = without_links(path), root = without_links(root_);
-  require(lies_in(file, root) || is_blob_of(file, root),
+  require(lies_in(file, root) || is_blob_of(file, root) || is_in_hub_cache(file),
           "{}: leads out of the model's folder, to {}; if that link is your own, allow it (--follow-links)", path,
           file);
   return path;

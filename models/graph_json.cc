@@ -4,14 +4,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "weft/formats/byte_reader.h"
 #include "weft/formats/json.h"
 #include "weft/graph/stored_op.h"
 
 namespace weft {
 namespace {
 
-constexpr size_t max_rank = 64;
-constexpr size_t max_entries = 20'000;  // Nodes, or sources. Planning takes time in the square of the nodes.
+constexpr size_t max_entries = 20'000;  // Nodes, or sources. Planning may take time in the square of the nodes.
 constexpr size_t max_ends = 1000;       // Inputs, or outputs.
 
 const Json& list_at(const Json& object, std::string_view key, size_t most = max_entries) {
@@ -28,7 +28,7 @@ Json describe(const Dims& shape) {
 }
 
 Dims read_dims(const Json& list) {
-  require(list.size() <= max_rank, "{} dimensions are more than the limit of {}", list.size(), max_rank);
+  require_rank(list.size());
   Dims shape;
   for (const Json& dim : list)
     shape.push_back(dim.is_array() && dim.size() == 2 ? Dim(as<int64_t>(dim[0]), as<std::string>(dim[1]))

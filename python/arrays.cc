@@ -71,6 +71,7 @@ Tensor borrow(nb::handle array, Access access, cuda::Stream stream) {
   // Told the stream of its reader, the owner makes that wait for its own.
   const auto own = stream ? nullptr : cuda::make_stream(tensor.device);
   array.attr("__dlpack__")("stream"_a = reinterpret_cast<uintptr_t>(stream ? stream : own.get()));
+  const cuda::DeviceScope scope(tensor.device);
   if (own) released([&] { cuda::wait(own.get()); });
   return tensor;
 }

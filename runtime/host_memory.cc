@@ -33,15 +33,18 @@ constexpr Accounts versions[] = {
     {"memory.limit_in_bytes", "memory.usage_in_bytes", "total_active_file", "total_inactive_file"},
     {"memory.max", "memory.current", "active_file", "inactive_file"}};
 
-size_t left_by(const fs::path& group) {
+/// What `group` leaves of `bytes`.
+size_t left_by(const fs::path& group, size_t bytes) {
   for (const Accounts& accounts : versions) {
     const std::optional<size_t> limit = number_in(group / accounts.limit);
     if (!limit) continue;
+    const size_t use = number_in(group / accounts.use).value_or(0);
+    if (less(*limit, use) >= bytes) break;  // The statistics are slow to read, and could only add to it.
     const auto statistic = [&](const char* key) { return number_in(group / "memory.stat", key).value_or(0); };
     const size_t cached = statistic(accounts.active_files) + statistic(accounts.inactive_files);
-    return less(*limit, less(number_in(group / accounts.use).value_or(0), cached));
+    return std::min(bytes, less(*limit, less(use, cached)));
   }
-  return SIZE_MAX;
+  return bytes;
 }
 
 }  // namespace
@@ -50,7 +53,7 @@ size_t available_host_bytes(const fs::path& root) {
   const size_t page = sysconf(_SC_PAGESIZE);
   const std::optional<size_t> kibibytes = number_in(root / "proc/meminfo", "MemAvailable:");
   size_t bytes = kibibytes ? *kibibytes << 10 : sysconf(_SC_AVPHYS_PAGES) * page;
-  for (const fs::path& group : control_groups("memory", root)) bytes = std::min(bytes, left_by(group));
+  for (const fs::path& group : control_groups("memory", root)) bytes = left_by(group, bytes);
   if (rlimit space{}; getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY)
     bytes = std::min(bytes, less(space.rlim_cur, number_in(root / "proc/self/statm").value_or(0) * page));
   return bytes;

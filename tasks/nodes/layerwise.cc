@@ -94,12 +94,19 @@ class LayerwisePass::Run {
       }
       wait();
     }
-    require_finite(written_[sums].span<float>());
+    require_finite(written_[sums]);
     return written_[result];
   }
 
  private:
-  void require_finite(std::span<const float> of_nodes) const {
+  void require_finite(const Tensor& of_rows) const {
+    const Tensor copy(of_rows.dtype, of_rows.shape, Device::cpu());
+    {
+      const std::lock_guard lock(context_);
+      context_.copy(of_rows, copy);
+      context_.wait();
+    }
+    const auto of_nodes = copy.span<float>();
     const auto stray = std::ranges::find_if_not(of_nodes, [](float x) { return std::isfinite(x); });
     require(stray == of_nodes.end(), "the scores of node {} are not finite{}", stray - of_nodes.begin(),
             pass_.dtype_ == f16 ? "; try the type f32" : "");
@@ -118,7 +125,7 @@ class LayerwisePass::Run {
     for (const auto& [name, output] : program.graph().outputs()) {
       const Shape shape{graph_.nodes(), output.width()};
       if (index == pass_.cuts_.size())
-        written_.emplace_back(output.dtype(), shape, written_.size() == result ? features_.device : Device::cpu());
+        written_.emplace_back(output.dtype(), shape, written_.size() == result ? features_.device : device_);
       else if (tables_fit_ || written_.size() == scores)
         written_.emplace_back(output.dtype(), shape, device_);
       else

@@ -150,7 +150,7 @@ class Run {
       try {
         state_.last = trainer_.collect();
       } catch (const Error& error) {
-        give_up(error.what());
+        give_up(error);
       }
       // Only now is the newest checkpoint known to give a finite loss.
       if (std::exchange(just_saved_, false)) folder_.prune();
@@ -207,16 +207,22 @@ class Run {
       try {
         for (const Batch& batch : prepared.batches) total += trainer_.evaluate(batch);
       } catch (const Error& error) {
-        give_up(fmt::format("evaluating after step {}: {}", step(), error.what()));
+        give_up(error, fmt::format("evaluating after step {}: ", step()));
       }
       position = prepared.after;
     }
     return combined(ranks_, total);
   }
 
-  [[noreturn]] void give_up(std::string_view cause) const {
+  [[noreturn]] void give_up(const Error& error, std::string_view place = {}) const {
     folder_.draw_curve();
-    fail("{}; {}", cause, folder_.last_checkpoint());
+    name_last_checkpoint(error, place);
+  }
+
+  [[noreturn]] void name_last_checkpoint(const Error& error, std::string_view place = {}) const {
+    const std::string message = fmt::format("{}{}; {}", place, error.what(), folder_.last_checkpoint());
+    if (is_out_of_memory(error)) throw OutOfMemory(message);
+    throw Error(message);
   }
 
   void save() {
@@ -224,7 +230,7 @@ class Run {
     try {
       folder_.save(inputs_.model, trainer_, state_);
     } catch (const Error& error) {
-      fail("{}; {}", error.what(), folder_.last_checkpoint());
+      name_last_checkpoint(error);
     }
     just_saved_ = true;
   }

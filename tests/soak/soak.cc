@@ -19,6 +19,8 @@ namespace {
 
 /// Before about so many, the models are still filling their caches of plans.
 constexpr int64_t periods_to_level_off = 25;
+/// These make ten rounds, and so two baselines.
+constexpr int64_t fewest_to_judge = 50'000;
 
 struct Sample {
   Request request;
@@ -48,7 +50,8 @@ class Soak {
     }
     print_counts();
     comparison_.conclude();
-    if (const int64_t enough = periods_to_level_off * options_.period; options_.requests >= enough)
+    if (const int64_t enough = std::max(fewest_to_judge, periods_to_level_off * options_.period);
+        options_.requests >= enough)
       memory_.require_level();
     else
       fmt::print("Memory is not judged in fewer than {} requests.\n", enough);
@@ -75,7 +78,8 @@ class Soak {
   /// fixed set of requests.
   void take_baseline() {
     compare(std::exchange(samples_, {}));
-    // On a GPU, dropping plans does not bring the heap back down. Of replicas, only the first is within reach.
+    // On a GPU the heap stays near its peak when plans are dropped, so a test of Batching shows that they leak nothing.
+    // Of replicas, only the first is within reach.
     if (models_.front().context().device().is_cuda() || models_.front().replicas() > 1) return;
     for (const Model& model : models_) {
       const std::lock_guard lock(model.context());

@@ -118,6 +118,16 @@ TEST_F(Sources, ASnapshotMayLeadToTheBlobsOfItsCacheAndNoFurther) {
   expect_only_followed_if_allowed(folder, "tokenizer.json");
 }
 
+TEST_F(Sources, AnyFolderMayLeadToTheBlobsOfTheHubCache) {
+  const fs::path cache = scratch.path() / "hub";
+  copy(tiny("bert"));
+  move("config.json", cache / "models--a--b/blobs/0");
+  expect_only_followed_if_allowed(folder, "config.json");
+  setenv("HF_HUB_CACHE", cache.c_str(), 1);
+  EXPECT_NO_THROW(use(folder));
+  unsetenv("HF_HUB_CACHE");
+}
+
 TEST_F(Sources, BlobsThatAreALinkThemselvesDoNotCount) {
   folder = scratch.path() / "models--a/snapshots/0123";
   fs::create_directories(folder);

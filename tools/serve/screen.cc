@@ -29,6 +29,7 @@ ScreenedHead screen_head(SocketStream& stream) {
   // Some clients end a body with a line break that they do not count.
   while (head.text.empty()) head.text = read_line(stream);
   const bool is_http_1_1 = head.text.ends_with("1.1");
+  head.closes = !is_http_1_1;
 
   std::string framing;
   for (std::string line; !(line = read_line(stream)).empty();) {
