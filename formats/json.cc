@@ -57,8 +57,9 @@ Json parse_json(std::string_view text) {
   try {
     // As Json::parse, which would keep the unfinished value to itself.
     LargeJson value;
-    auto input = nlohmann::detail::input_adapter(standard ? std::string_view(*standard) : text);
-    nlohmann::detail::parser<Json, decltype(input)>(std::move(input)).parse(true, value);
+    using Input = decltype(nlohmann::detail::input_adapter(text));
+    const std::string_view source = standard ? *standard : text;
+    nlohmann::detail::parser<Json, Input>(nlohmann::detail::input_adapter(source)).parse(true, value);
     return static_cast<Json&&>(value);
   } catch (const Json::exception& error) {
     // The message reads "[json.exception.ID] parse error at PLACE: CAUSE; last read: 'TOKEN'". A token has any length.

@@ -110,7 +110,14 @@ class Program::Runner {
   void prepare(Variable variable) {
     if (!variable) return;
     if (variable.is_constant()) constants_.emplace(variable.id(), Constant{variable, materialize(variable, *executor)});
-    if (variable.role() == Role::state) executor->declare_state(variable);
+    if (variable.role() != Role::state) return;
+    // Ops take a symbol to have one value, but that of state is what was reserved, and that of an input what is fed.
+    for (const Variable input : work_.inputs)
+      for (const Dim& dim : input.shape())
+        require(dim.fixed() || !std::ranges::count(variable.shape(), dim.symbol, &Dim::symbol),
+                "state '{}' cannot have the symbol '{}', since input '{}' does", variable.name(), dim.symbol,
+                input.name());
+    executor->declare_state(variable);
   }
 
   void take_up_new_weights() {

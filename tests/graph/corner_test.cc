@@ -94,6 +94,12 @@ TEST_P(Corners, AnInputThatIsNotReadStillGivesItsSize) {
   EXPECT_EQ(run({{"x", ones}}).at("slope"), Floats(17, 1));
 }
 
+TEST_P(Corners, StateCannotShareASymbolWithAnInput) {
+  graph.output("sum", graph.input("x", f32, {rows, 1}) + graph.state("kept", f32, {rows, 1}));
+  const auto add = [&] { run({{"x", ones}}); };
+  EXPECT_THAT(add, fails_with("state 'kept'", "input 'x'"));
+}
+
 TEST_P(Corners, ComputedWeightsOfALossLeaveOutSpareRows) {
   const Variable logits = broadcast(graph.input("x", f32, {rows, 1}), {rows, 2});
   graph.output("loss", cross_entropy(logits, broadcast(indices({0}), {rows}), broadcast(constant({1}), {rows})).loss);
