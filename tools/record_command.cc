@@ -17,7 +17,8 @@ constexpr size_t bytes_per_write = 64 << 10;
 size_t bytes_of(const Record& record) {
   size_t bytes = record.ids ? record.ids->size() * sizeof(int32_t) : 0;
   for (const auto* text : {&record.text, &record.text_pair, &record.target}) bytes += *text ? (*text)->size() : 0;
-  for (const std::vector<float>& row : record.features) bytes += sizeof row + row.size() * sizeof(float);
+  constexpr size_t row_overhead = 3 * sizeof(void*);
+  for (const std::vector<float>& row : record.features) bytes += row_overhead + row.size() * sizeof(float);
   return bytes;
 }
 

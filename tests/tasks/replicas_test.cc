@@ -81,7 +81,8 @@ TEST_P(Replicated, AnInterruptionEndsEveryPart) {
   // The caller's own part meets the check, or else has ended before.
   for (const size_t first_endless : {0, 1}) {
     const auto work = [&](const Model&, size_t part, size_t) {
-      for (; part >= first_endless; std::this_thread::yield()) check_interruption();
+      if (part < first_endless) return;
+      for (;; std::this_thread::yield()) check_interruption();
     };
     EXPECT_THAT([&] { replicas.run(2, work); }, fails_with("pressed"));
   }
