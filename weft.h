@@ -4,6 +4,7 @@
 #include "weft/formats/graph_files.h"
 #include "weft/formats/safetensors.h"
 #include "weft/graph/layer.h"
+#include "weft/graph/profile.h"
 #include "weft/graph/stored_op.h"
 #include "weft/memory/pin.h"
 #include "weft/memory/tensor.h"

@@ -70,10 +70,10 @@ void File::read_at(int64_t offset, std::span<std::byte> bytes) const {
   }
 }
 
-void File::check(bool succeeded, std::string_view verb) const {
+void check_call(bool succeeded, const fs::path& path, std::string_view verb) {
   if (succeeded) return;
   const int cause = errno;
-  const std::string message = fmt::format("{}: cannot {}: {}", path_, verb, std::generic_category().message(cause));
+  const std::string message = fmt::format("{}: cannot {}: {}", path, verb, std::generic_category().message(cause));
   if (cause == ENOMEM) throw OutOfMemory(message);
   throw Error(message);
 }

@@ -9,6 +9,9 @@
 
 namespace weft {
 
+/// Throws "PATH: cannot VERB: CAUSE" unless the system call just made has `succeeded`.
+void check_call(bool succeeded, const std::filesystem::path& path, std::string_view verb);
+
 /// An open file descriptor. Errors name its path and the system's cause.
 class File {
  public:
@@ -24,8 +27,7 @@ class File {
   /// Fills all of `bytes`. Any number of threads may call it.
   void read_at(int64_t offset, std::span<std::byte> bytes) const;
 
-  /// Throws "PATH: cannot VERB: CAUSE" unless the system call just made has `succeeded`.
-  void check(bool succeeded, std::string_view verb) const;
+  void check(bool succeeded, std::string_view verb) const { check_call(succeeded, path_, verb); }
 
  private:
   std::filesystem::path path_;

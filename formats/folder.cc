@@ -1,10 +1,14 @@
-// Fills a folder under a temporary name, and renames it.
+// System calls on folders.
 #include "weft/formats/folder.h"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
+#include <memory>
 #include <random>
 
 #include "weft/formats/file.h"
@@ -14,15 +18,35 @@ namespace weft {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+bool try_to_remove(const fs::path& path) {
+  constexpr int most_open_folders = 16;
+  const auto remove = [](const char* name, const struct stat*, int, FTW*) { return std::remove(name); };
+  return nftw(path.c_str(), remove, most_open_folders, FTW_DEPTH | FTW_PHYS) == 0 || errno == ENOENT;
+}
+
+}  // namespace
+
+std::vector<std::string> names_in(const fs::path& folder) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
+  check_call(listing != nullptr, folder, "list");
+  std::vector<std::string> names;
+  while (const dirent* entry = (errno = 0, readdir(listing.get())))
+    if (const std::string_view name = entry->d_name; name != "." && name != "..") names.emplace_back(name);
+  check_call(errno == 0, folder, "list");
+  std::ranges::sort(names);
+  return names;
+}
+
+void remove_whole(const fs::path& path) { check_call(try_to_remove(path), path, "remove"); }
+
 StagedFolder::StagedFolder(const fs::path& parent)
     : path_(parent / fmt::format(".weft-{:08x}.tmp", std::random_device()())) {
   subfolder({});
 }
 
-StagedFolder::~StagedFolder() {
-  std::error_code ignored;
-  fs::remove_all(path_, ignored);
-}
+StagedFolder::~StagedFolder() { try_to_remove(path_); }
 
 fs::path StagedFolder::subfolder(const fs::path& name) const {
   std::error_code error;
@@ -45,8 +69,8 @@ void StagedFolder::commit(const fs::path& target, bool overwrite) {
   // After an exchange, the temporary name holds the old folder, which the destructor removes.
   std::error_code ignored;
   const unsigned flags = overwrite && fs::exists(target, ignored) ? RENAME_EXCHANGE : 0;
-  if (renameat2(AT_FDCWD, path_.c_str(), AT_FDCWD, target.c_str(), flags) != 0)
-    fail("{}: cannot put the new folder there: {}", target, std::generic_category().message(errno));
+  check_call(renameat2(AT_FDCWD, path_.c_str(), AT_FDCWD, target.c_str(), flags) == 0, target,
+             "put the new folder there");
 }
 
 }  // namespace weft

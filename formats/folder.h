@@ -1,11 +1,20 @@
-// Folders that appear whole or not at all.
+// Listing and removing folders, and making them appear whole or not at all.
 #pragma once
 
 #include <filesystem>
 #include <map>
 #include <string>
+#include <vector>
 
 namespace weft {
+
+// Use these in place of the standard's `directory_iterator`, `is_empty` and `remove_all`, which in libstdc++ end the
+// process if memory runs out.
+
+/// Sorted, without `.` and `..`.
+std::vector<std::string> names_in(const std::filesystem::path& folder);
+/// Removes a file, or a folder with all in it, if it exists. It follows no link.
+void remove_whole(const std::filesystem::path& path);
 
 /// The contents of small files, by their path within a folder.
 using Files = std::map<std::string, std::string>;

@@ -11,6 +11,7 @@
 // clang-format on
 
 #include "weft/formats/image_decoders.h"
+#include "weft/runtime/out_of_memory.h"
 #include "weft/runtime/require.h"
 
 namespace weft {
@@ -64,6 +65,7 @@ class JpegDecoder {
   }
 
   [[noreturn]] void fail_with_cause() {
+    if (errors_.msg_code == JERR_OUT_OF_MEMORY) throw_out_of_memory();
     require(errors_.msg_code != JWRN_JPEG_EOF, "the JPEG is cut short");
     require(jpeg_.input_scan_number <= max_scans, "the JPEG has more than {} scans", max_scans);
     std::array<char, JMSG_LENGTH_MAX> cause{};

@@ -1,10 +1,14 @@
 // PNG through libpng, converted to RGB as Pillow does it: no gamma, no blending, and the high byte of 16 bits.
 #include <png.h>
 
+#include <array>
 #include <charconv>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include "weft/formats/image_decoders.h"
+#include "weft/runtime/out_of_memory.h"
 #include "weft/runtime/require.h"
 
 namespace weft {
@@ -19,12 +23,15 @@ class PngDecoder {
   PngDecoder& operator=(const PngDecoder&) = delete;
 
   StoredImage decode() {
-    png_ = png_create_read_struct(PNG_LIBPNG_VER_STRING, this, give_up, [](png_structp, const char*) {});
+    png_ = png_create_read_struct_2(
+        PNG_LIBPNG_VER_STRING, this, give_up, [](png_structp, const char*) {}, this, allocate, nullptr);
     info_ = png_create_info_struct(png_);
+    require_memory();
     require(info_, "libpng could not start");
     if (setjmp(png_jmpbuf(png_))) {
+      require_memory();
       // Pillow too accepts a file that breaks off after its last pixel.
-      require(has_pixels_, "cannot decode the PNG: {}", cause_);
+      require(has_pixels_, "cannot decode the PNG: {}", cause_.data());
     } else {
       png_set_read_fn(png_, this, supply);
       png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // `blank_image` has the limits, and says them.
@@ -36,6 +43,7 @@ class PngDecoder {
       has_pixels_ = true;
       png_read_end(png_, info_);
     }
+    require_memory();
     read_notes();
     return std::move(result_);
   }
@@ -43,8 +51,20 @@ class PngDecoder {
  private:
   static constexpr int max_notes = 64, max_note_bytes = 1 << 20;  // Text is compressed, and could swell.
 
+  static void* allocate(png_structp png, size_t bytes) {
+    void* const memory = std::malloc(bytes);
+    if (!memory) static_cast<PngDecoder*>(png_get_mem_ptr(png))->is_short_of_memory_ = true;
+    return memory;
+  }
+
+  /// libpng goes on without a note for which it has no memory, though that may be the orientation.
+  void require_memory() const {
+    if (is_short_of_memory_) throw_out_of_memory();
+  }
+
   static void give_up(png_structp png, const char* cause) {
-    static_cast<PngDecoder*>(png_get_error_ptr(png))->cause_ = cause;
+    auto& kept = static_cast<PngDecoder*>(png_get_error_ptr(png))->cause_;
+    std::snprintf(kept.data(), kept.size(), "%s", cause);
     png_longjmp(png, 1);
   }
 
@@ -110,8 +130,8 @@ class PngDecoder {
   std::string_view rest_;
   png_structp png_ = nullptr;
   png_infop info_ = nullptr;
-  volatile bool has_pixels_ = false;
-  std::string cause_;
+  volatile bool has_pixels_ = false, is_short_of_memory_ = false;
+  std::array<char, 256> cause_{};
   StoredImage result_;
 };
 

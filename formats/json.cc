@@ -2,7 +2,6 @@
 #include "weft/formats/json.h"
 
 #include "weft/formats/file.h"
-#include "weft/formats/large_json.h"
 #include "weft/formats/mapped_file.h"
 
 namespace weft {
@@ -55,12 +54,7 @@ std::optional<std::string> standardize(std::string_view text) {
 Json parse_json(std::string_view text) {
   const std::optional<std::string> standard = standardize(text);
   try {
-    // As Json::parse, which would keep the unfinished value to itself.
-    LargeJson value;
-    using Input = decltype(nlohmann::detail::input_adapter(text));
-    const std::string_view source = standard ? *standard : text;
-    nlohmann::detail::parser<Json, Input>(nlohmann::detail::input_adapter(source)).parse(true, value);
-    return static_cast<Json&&>(value);
+    return Json::parse(standard ? *standard : text);
   } catch (const Json::exception& error) {
     // The message reads "[json.exception.ID] parse error at PLACE: CAUSE; last read: 'TOKEN'". A token has any length.
     std::string_view message = error.what();

@@ -11,6 +11,27 @@
 #include "weft/formats/json_fwd.h"
 #include "weft/runtime/require.h"
 
+// nlohmann ends the process if memory runs out while it frees a value, or compares one with a text. These need none.
+
+template <>
+inline void weft::Json::json_value::destroy(value_t kind) {
+  if (kind == value_t::object) delete object;
+  if (kind == value_t::array) delete array;
+  if (kind == value_t::string) delete string;
+  if (kind == value_t::binary) delete binary;
+}
+
+namespace weft::own_json {
+
+template <class T, class Enabled>
+struct Serializer : nlohmann::adl_serializer<T, Enabled> {};
+
+inline bool operator==(const Json& value, const char* text) {
+  return value.is_string() && value.get_ref<const std::string&>() == text;
+}
+
+}  // namespace weft::own_json
+
 namespace weft {
 
 /// Deeper nesting is refused, so that code may recurse over any parsed value.

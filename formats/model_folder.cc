@@ -2,6 +2,8 @@
 #include "weft/formats/model_folder.h"
 
 #include <algorithm>
+#include <array>
+#include <climits>
 
 #include "weft/formats/ascii.h"
 #include "weft/formats/file.h"
@@ -14,10 +16,9 @@ namespace {
 namespace fs = std::filesystem;
 
 fs::path without_links(const fs::path& path) {
-  std::error_code error;
-  fs::path real = fs::canonical(path.empty() ? "." : path, error);
-  require(!error, "{}: cannot tell where it leads: {}", path, error.message());
-  return real;
+  std::array<char, PATH_MAX> real;
+  check_call(realpath(path.empty() ? "." : path.c_str(), real.data()), path, "tell where it leads");
+  return real.data();
 }
 
 /// A clone's `.git` is no part of the model, and may hold the user's token.

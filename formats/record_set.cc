@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "weft/formats/ascii.h"
+#include "weft/formats/folder.h"
 #include "weft/formats/json.h"
 
 namespace weft {
@@ -32,16 +33,11 @@ void read_aligned(const DataSource& source, const Sink& sink) {
           source_lines, source.target, target_lines);
 }
 
-/// Sorted, since a folder lists its entries in no fixed order. Hidden ones, and those of archivers, are left out.
+/// Hidden ones, and those of archivers, are left out.
 std::vector<fs::path> entries_of(const fs::path& folder) {
   std::vector<fs::path> entries;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    const std::string name = entry->path().filename();
-    if (!name.starts_with('.') && name != "__MACOSX") entries.push_back(entry->path());
-  }
-  require(!error, "{}: cannot list: {}", folder, error.message());
-  std::ranges::sort(entries);
+  for (const std::string& name : names_in(folder))
+    if (!name.starts_with('.') && name != "__MACOSX") entries.push_back(folder / name);
   return entries;
 }
 

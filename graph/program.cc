@@ -34,6 +34,14 @@ std::vector<Variable> needed_inputs(const Graph& graph, const std::vector<const 
   return needed;
 }
 
+/// Ops take a symbol to have one value, but that of state is what was reserved, and that of an input what is fed.
+void require_own_symbols(Variable state, std::span<const Variable> inputs) {
+  for (const Variable input : inputs)
+    for (const Dim& dim : input.shape())
+      require(dim.fixed() || !std::ranges::count(state.shape(), dim.symbol, &Dim::symbol),
+              "state '{}' cannot have the symbol '{}', since input '{}' does", state.name(), dim.symbol, input.name());
+}
+
 }  // namespace
 
 class Program::Runner {
@@ -103,6 +111,8 @@ class Program::Runner {
     std::ranges::copy_if(graph.schedule(), std::back_inserter(work.nodes),
                          [](const Node* node) { return !node->outputs[0].is_constant(); });
     work.inputs = needed_inputs(graph, work.nodes);
+    for (const Variable state : graph.variables(Role::state))
+      if (!state.producer()) require_own_symbols(state, work.inputs);
     for (const Output& output : graph.outputs()) work.outputs.push_back(output.variable);
     return work;
   }
@@ -110,14 +120,7 @@ class Program::Runner {
   void prepare(Variable variable) {
     if (!variable) return;
     if (variable.is_constant()) constants_.emplace(variable.id(), Constant{variable, materialize(variable, *executor)});
-    if (variable.role() != Role::state) return;
-    // Ops take a symbol to have one value, but that of state is what was reserved, and that of an input what is fed.
-    for (const Variable input : work_.inputs)
-      for (const Dim& dim : input.shape())
-        require(dim.fixed() || !std::ranges::count(variable.shape(), dim.symbol, &Dim::symbol),
-                "state '{}' cannot have the symbol '{}', since input '{}' does", variable.name(), dim.symbol,
-                input.name());
-    executor->declare_state(variable);
+    if (variable.role() == Role::state) executor->declare_state(variable);
   }
 
   void take_up_new_weights() {

@@ -14,13 +14,11 @@
 namespace weft {
 namespace {
 
-// An alias counts as often as it is used.
-constexpr size_t max_bytes = 256 << 10, max_values = 20'000, max_depth = 40;
-constexpr size_t max_scalar_bytes = 1000, max_entries = 500;
+constexpr size_t max_depth = 40, max_scalar_bytes = 1000, max_entries = 500;
 
 class Builder final : public YAML::EventHandler {
  public:
-  explicit Builder(const std::string& file) : file_(file), root_(at({})) {}
+  Builder(const std::string& file, const YamlRules& rules) : file_(file), rules_(rules), root_(at({})) {}
 
   Yaml take() { return std::move(root_); }
 
@@ -34,9 +32,11 @@ class Builder final : public YAML::EventHandler {
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& text) override {
     Yaml yaml = at(mark, Yaml::Kind::scalar);
-    if (text.size() > max_scalar_bytes) yaml.reject("a key or a value may have at most {} bytes", max_scalar_bytes);
-    if (text.find('\n') != std::string::npos) yaml.reject("a key or a value may not hold a line break");
-    within(yaml.place, [&] { tokenizing::require_utf8(text); });
+    if (!rules_.free_text) {
+      if (text.size() > max_scalar_bytes) yaml.reject("a key or a value may have at most {} bytes", max_scalar_bytes);
+      if (text.find('\n') != std::string::npos) yaml.reject("a key or a value may not hold a line break");
+      within(yaml.place, [&] { tokenizing::require_utf8(text); });
+    }
     yaml.text = text;
     yaml.quoted = tag == "!";
     add(counted(std::move(yaml)), anchor);
@@ -81,8 +81,8 @@ class Builder final : public YAML::EventHandler {
   void count(const Yaml& yaml, size_t depth) {
     bytes_ += yaml.key.size() + yaml.text.size();
     if (depth > max_depth) yaml.reject("values nest more than {} deep", max_depth);
-    if (!expects_key() && ++values_ > max_values) yaml.reject("the file has more than {} values", max_values);
-    if (bytes_ > max_bytes) yaml.reject("with its aliases, the file has more than {} bytes", max_bytes);
+    if (!expects_key() && ++values_ > rules_.values) yaml.reject("the file has more than {} values", rules_.values);
+    if (bytes_ > rules_.bytes) yaml.reject("with its aliases, the file has more than {} bytes", rules_.bytes);
     for (const Yaml& child : yaml.children) count(child, depth + 1);
   }
 
@@ -93,13 +93,14 @@ class Builder final : public YAML::EventHandler {
   }
 
   void add(Yaml yaml, YAML::anchor_t anchor) {
-    if (anchor != YAML::NullAnchor) anchored_[anchor] = yaml;
+    if (anchor != YAML::NullAnchor) count(anchored_[anchor] = yaml, open_.size());
     if (expects_key()) {
-      if (yaml.text == "<<") yaml.reject("the merge key << is not supported; use `defaults` or `extends`");
+      if (yaml.text == "<<")
+        yaml.reject("the merge key << is not supported; a definition has `defaults` and `extends`");
       open_.back().key = std::move(yaml);
       return;
     }
-    if (yaml.text.find('$') != std::string::npos)
+    if (!rules_.free_text && yaml.text.find('$') != std::string::npos)
       within(yaml.place + ": " + yaml.text, [&] { yaml.expression.emplace(yaml.text); });
     if (open_.empty()) {
       root_ = std::move(yaml);
@@ -113,6 +114,7 @@ class Builder final : public YAML::EventHandler {
   }
 
   const std::string& file_;
+  const YamlRules& rules_;
   Yaml root_;
   std::vector<Open> open_;
   std::map<YAML::anchor_t, Yaml> anchored_;
@@ -137,17 +139,17 @@ void emit(const Yaml& yaml, YAML::Emitter& out) {
 
 }  // namespace
 
-Yaml Yaml::parse(std::string_view text, const std::string& file) {
-  require(text.size() <= max_bytes, "{}: a definition may have at most {} bytes", file, max_bytes);
+Yaml Yaml::parse(std::string_view text, const std::string& file, const YamlRules& rules) {
+  require(text.size() <= rules.bytes, "{}: the file may have at most {} bytes", file, rules.bytes);
   try {
     std::istringstream stream{std::string(text)};
     YAML::Parser parser(stream);
-    Builder builder(file);
+    Builder builder(file, rules);
     while (parser.HandleNextDocument(builder)) {
     }
     return builder.take();
   } catch (const YAML::Exception& error) {
-    fail("{}:{}: {}", file, error.mark.line + 1, error.msg);
+    fail("{}:{}: not valid YAML: {}", file, error.mark.line + 1, error.msg);
   }
 }
 

@@ -1,4 +1,4 @@
-// The YAML of a definition, as a tree in which every value knows its file and line.
+// The YAML of a definition or a job, as a tree in which every value knows its file and line.
 #pragma once
 
 #include <optional>
@@ -10,6 +10,12 @@
 #include "weft/runtime/require.h"
 
 namespace weft {
+
+/// What a file may hold; by default, what a definition may. A value counts again for its anchor and for each alias.
+struct YamlRules {
+  size_t bytes = 256 << 10, values = 20'000;
+  bool free_text = false;  ///< A scalar may be any text, in which `$` means nothing.
+};
 
 struct Yaml {
   enum class Kind { null, scalar, list, map };
@@ -23,7 +29,7 @@ struct Yaml {
   std::vector<Yaml> children;            ///< In the order of the file.
 
   /// Refuses repeated keys, and a text that is too long or too deep.
-  static Yaml parse(std::string_view text, const std::string& file);
+  static Yaml parse(std::string_view text, const std::string& file, const YamlRules& rules = {});
 
   /// Adds to a map. Throws if that has the key already, or too many.
   void add_entry(Yaml entry);

@@ -194,6 +194,7 @@ const Keywords<ModelOptions>& model_keywords() {
                                           {"dictionaries", &Options::dictionaries},
                                           {"revision", &Options::revision},
                                           {"local_files_only", &Options::local_files_only},
+                                          {"refresh", &Options::refresh},
                                           {"follow_links", &Options::follow_links},
                                           {"memory_limit", &Options::memory_limit},
                                           {"batch_tokens", &Options::batch_tokens},

@@ -46,7 +46,9 @@ class Result {
         .field(
             "error", [](const T& self) { return to_str(self.error); }, "If not empty, why this input failed.")
         .field("model_failed", &T::model_failed,
-               "Whether the error is the model's or the device's, and not the input's.");
+               "Whether the error is the model's or the device's, and not the input's.")
+        .field("out_of_memory", &T::out_of_memory,
+               "Whether the error is that the input did not fit in the memory that was left.");
   }
 
   nb::class_<T>* operator->() { return &class_; }

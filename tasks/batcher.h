@@ -20,8 +20,7 @@ struct Example : Outcome {
   std::vector<float> features;       ///< [tokens, count]. The ids then only count its rows.
   int32_t skipped = 0, padding = 0;  ///< Its Margins.
 
-  std::vector<float> values;   ///< Its rows of the pass's output.
-  bool out_of_memory = false;  ///< Whether that is its error.
+  std::vector<float> values;  ///< Its rows of the pass's output.
 
   void fail(const std::exception& failure);
   /// Throws its error, if it has one, as that of "`noun` `index`".

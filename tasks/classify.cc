@@ -121,7 +121,6 @@ Labeller make_labeller(const Model& model, const ClassifyOptions& options, int t
 }
 
 std::string why_no_classifier(const Facts& facts) {
-  if (facts.graph) return "it reads a graph and its features (--graph, or `classify_nodes`), and no text or image";
   if (facts.architecture.empty()) return "its config.json names no architecture, so choose one with --architecture";
   if (facts.head == Head::none && facts.architecture.ends_with("Classification"))
     return fmt::format("the head of a {} is not implemented", facts.architecture);
@@ -136,6 +135,8 @@ std::vector<Classification> Model::classify(const Inputs& inputs, const Classify
   const std::shared_lock version(loaded()->weights_mutex);
   const Head head = facts().head;
   const bool by_token = head == Head::token_classifier;
+  require(!facts().graph, "{} reads a graph and its features (--graph, or `classify_nodes`), and no text or image",
+          loaded()->name());
   require(by_token || head == Head::sequence_classifier || head == Head::image_classifier, "{} has no classifier: {}",
           loaded()->name(), why_no_classifier(facts()));
   const int top_k = options.top_k.value_or(by_token ? 1 : 0);

@@ -219,6 +219,8 @@ PlanSummary Model::summarize(int64_t sequences, int64_t length) const try {
   if (engine_) return engine_->summarize(sequences, length);
   const std::shared_lock version(loaded()->weights_mutex);
   if (facts().graph) return summarize_nodes(*loaded(), sequences, length);
+  require(facts().image || length <= facts().max_positions.value_or(length),
+          "cannot plan {} tokens, since the model reads at most {}", length, facts().max_positions.value_or(0));
   return loaded()
       ->batcher(default_output(facts()), facts().image)
       ->pass()

@@ -35,6 +35,7 @@ struct ModelOptions {
 
   std::string revision = "main";  ///< A branch, tag or commit on the hub.
   bool local_files_only = false;  ///< Never use the network.
+  bool refresh = false;           ///< Ask the hub where `revision` points now, even if the cache has an answer.
   bool follow_links = false;      ///< Let symbolic links lead out of the model's folder. Only for a folder of your own.
 
   size_t memory_limit = 0;        ///< Bytes of weights, caches and activations; 0 for what the device has.

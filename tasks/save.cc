@@ -27,7 +27,7 @@ void require_free(const fs::path& target, const Source& source, bool overwrite) 
   std::error_code ignored;
   if (!fs::exists(target, ignored)) return;
   require(fs::is_directory(target, ignored), "is not a folder");
-  if (fs::is_empty(target, ignored)) return;
+  if (names_in(target).empty()) return;
   require(overwrite, "exists already; use overwrite to replace it");
   for (const fs::path& used : source.paths_in_use())
     require(!stays_inside(resolved(used).lexically_relative(target)),

@@ -62,6 +62,7 @@ Source::Source(std::string name, const ModelOptions& options) : name_(std::move(
           name_);
   const HubOptions hub{.revision = options.revision,
                        .local_files_only = options.local_files_only,
+                       .refresh = options.refresh,
                        .follow_links = options.follow_links,
                        .log = options.log,
                        .progress = options.progress};

@@ -66,7 +66,7 @@ class Generate : public PromptCommand {
   void add_length_options() {
     group("Length");
     add("--max-new-tokens", options_.max_new_tokens, "256 if the checkpoint sets no length");
-    add("--min-new-tokens", options_.min_new_tokens, "No EOS comes before this many");
+    add("--min-new-tokens,--min-len", options_.min_new_tokens, "No EOS comes before this many");
     add("--max-length", options_.max_length, "Counts the prompt, or the decoder's start");
     add("--min-length", options_.min_length, "Counts the prompt, or the decoder's start");
     add("--max-len-a", options_.max_len_a, "With fairseq and OpenNMT, the limit is A * source length + B");

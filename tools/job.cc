@@ -1,12 +1,14 @@
 // Job files, which hold the options of a subcommand in YAML, and `weft run`.
+#include <yaml-cpp/yaml.h>
+
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "weft/formats/environment.h"
+#include "weft/formats/mapped_file.h"
+#include "weft/models/yaml.h"
 #include "weft/runtime/spelling.h"
 #include "weft/tools/command.h"
-#include "weft/tools/job_yaml.h"
 
 namespace weft::tools {
 namespace {
@@ -16,10 +18,21 @@ std::string replaced(std::string text, char from, char to) {
   return text;
 }
 
-const std::string& scalar(const YAML::Node& node) {
-  require(!node.IsNull(), "the value is missing");
-  require(node.IsScalar(), "expected a single value; text that holds ': ' needs quotes");
-  return node.Scalar();
+Yaml load_job(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  try {
+    Yaml root = Yaml::parse(file.bytes(), path, {.bytes = 1 << 20, .values = 200'000, .free_text = true});
+    require(root.kind == Yaml::Kind::map, "{}: a job is one map of keys to values", path);
+    return root;
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+}
+
+const std::string& scalar(const Yaml& value) {
+  require(value.kind != Yaml::Kind::null, "the value is missing");
+  require(value.kind == Yaml::Kind::scalar, "expected a single value; text that holds ': ' needs quotes");
+  return value.text;
 }
 
 // No shell expands a job's `~/`, which would become a folder of that name.
@@ -30,27 +43,23 @@ std::string with_home(const Option& option, const std::string& text) {
 }
 
 // A list of numbers is written with commas, as on the command line.
-std::string single_value(const Option& option, const YAML::Node& node) {
-  if (bool flag = false; option.kind == Option::Kind::flag && YAML::convert<bool>::decode(node, flag))
+std::string single_value(const Option& option, const Yaml& value) {
+  if (bool flag = false; option.kind == Option::Kind::flag && YAML::convert<bool>::decode(YAML::Node(value.text), flag))
     return fmt::to_string(flag);
-  if (!node.IsSequence() || !option.value_name.ends_with(",...")) return with_home(option, scalar(node));
+  if (value.kind != Yaml::Kind::list || !option.value_name.ends_with(",...")) return with_home(option, scalar(value));
   std::vector<std::string> ids;
-  for (const YAML::Node& id : node) ids.push_back(scalar(id));
+  for (const Yaml& id : value.children) ids.push_back(scalar(id));
   return fmt::to_string(fmt::join(ids, ","));
 }
 
-void set(const Option& option, const YAML::Node& node) {
-  if (option.kind == Option::Kind::repeated && node.IsSequence()) {
-    for (const YAML::Node& item : node) option.set(single_value(option, item));
-  } else if (option.value_name.starts_with("KEY=") && node.IsMap()) {
-    std::set<std::string> keys;
-    for (const auto& entry : node) {
-      const std::string key = scalar(entry.first);
-      require(keys.insert(key).second, "'{}' is set twice", key);
-      option.set(key + '=' + (option.value_name == "KEY=VALUE" ? YAML::Dump(entry.second) : scalar(entry.second)));
-    }
+void set(const Option& option, const Yaml& value) {
+  if (option.kind == Option::Kind::repeated && value.kind == Yaml::Kind::list) {
+    for (const Yaml& item : value.children) option.set(single_value(option, item));
+  } else if (option.value_name.starts_with("KEY=") && value.kind == Yaml::Kind::map) {
+    for (const Yaml& entry : value.children)
+      option.set(entry.key + '=' + (option.value_name == "KEY=VALUE" ? entry.to_text() : scalar(entry)));
   } else {
-    option.set(single_value(option, node));
+    option.set(single_value(option, value));
   }
 }
 
@@ -71,7 +80,7 @@ class Job {
       for (const std::string& spelling : option.spellings()) keys.known[replaced(spelling, '-', '_')] = &option;
     read(root_, "", keys);
     for (const Option& option : command.options)
-      require_usage(!option.required || keys.lines.contains(option.name), "{}: '{}' is missing", path_,
+      require_usage(!option.required || keys.places.contains(option.name), "{}: '{}' is missing", path_,
                     option.spellings()[0]);
   }
 
@@ -79,32 +88,31 @@ class Job {
   struct Keys {
     std::string command;
     std::map<std::string, const Option*> known{{"command", nullptr}};
-    std::map<std::string, int> lines;  // Of those that are set, by their option's name.
+    std::map<std::string, std::string> places;  // Of those that are set, by their option's name.
   };
 
   /// `a: {b: 1}` sets the option "a.b", if there are such options.
-  void read(const YAML::Node& map, const std::string& prefix, Keys& keys) const {
-    for (const auto& entry : map) {
-      std::string key;
+  void read(const Yaml& map, const std::string& prefix, Keys& keys) const {
+    for (const Yaml& entry : map.children) {
+      const std::string key = prefix + entry.key;
       bool descends = false;
-      at(entry.first, [&] {
-        key = prefix + scalar(entry.first);
+      at(entry, [&] {
         const std::string spelling = replaced(key, '-', '_');
         const auto found = keys.known.find(spelling), below = keys.known.lower_bound(spelling + '.');
         const bool has_parts = below != keys.known.end() && below->first.starts_with(spelling + '.');
-        descends = has_parts && entry.second.IsMap() && entry.second.size() > 0;
+        descends = has_parts && entry.kind == Yaml::Kind::map && !entry.children.empty();
         if (found == keys.known.end() && !descends) {
           if (has_parts) fail("{}: expected a map, with keys such as '{}'", key, below->first.substr(key.size() + 1));
           fail("{} has no option '{}'{}", keys.command, key, suggestion(key, keys_of(keys.known)));
         }
         const Option* option = found == keys.known.end() ? nullptr : found->second;
-        const auto [earlier, is_new] = keys.lines.emplace(option ? option->name : key, entry.first.Mark().line + 1);
-        require(is_new, "'{}' is already set on line {}", key, earlier->second);
+        const auto [earlier, is_new] = keys.places.emplace(option ? option->name : key, entry.place);
+        require(is_new, "'{}' is already set at {}", key, earlier->second);
         if (key == "command")
-          require(scalar(entry.second) == keys.command, "this job is not for {}; use `weft run`", keys.command);
-        if (option && !descends) within(key, [&] { set(*option, entry.second); });
+          require(scalar(entry) == keys.command, "this job is not for {}; use `weft run`", keys.command);
+        if (option && !descends) within(key, [&] { set(*option, entry); });
       });
-      if (descends) read(entry.second, key + '.', keys);
+      if (descends) read(entry, key + '.', keys);
     }
   }
 
@@ -115,11 +123,11 @@ class Job {
     return keys;
   }
 
-  void at(const YAML::Node& node, const std::function<void()>& body) const {
+  static void at(const Yaml& entry, const std::function<void()>& body) {
     try {
       body();
     } catch (const Error& error) {
-      throw UsageError(fmt::format("{}:{}: {}", path_, node.Mark().line + 1, error.what()));
+      throw UsageError(fmt::format("{}: {}", entry.place, error.what()));
     }
   }
 
@@ -128,19 +136,18 @@ class Job {
     for (auto& command : make_commands())
       if (command->name != "run") commands[command->name] = std::move(command);
     commands["train"] = make_training_job();
-    const YAML::Node node = root_["command"];
-    if (!node.IsDefined() && root_["train_data"].IsDefined()) return std::move(commands["train"]);
-    require_usage(node.IsDefined() && !node.IsNull(), "{}: 'command' is missing; it is one of {}", path_,
-                  fmt::join(keys_of(commands), ", "));
-    at(node, [&] {
-      require(commands.contains(scalar(node)), "a job cannot run '{}'{}", scalar(node),
-              suggestion(scalar(node), keys_of(commands)));
+    const Yaml& name = root_["command"];
+    if (!name && root_["train_data"]) return std::move(commands["train"]);
+    require_usage(bool(name), "{}: 'command' is missing; it is one of {}", path_, fmt::join(keys_of(commands), ", "));
+    at(name, [&] {
+      require(commands.contains(scalar(name)), "a job cannot run '{}'{}", name.text,
+              suggestion(name.text, keys_of(commands)));
     });
-    return std::move(commands.at(node.Scalar()));
+    return std::move(commands.at(name.text));
   }
 
   std::filesystem::path path_;
-  YAML::Node root_;
+  Yaml root_;
 };
 
 class Run : public Command {

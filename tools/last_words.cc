@@ -33,7 +33,7 @@ void on_bus_error(int signal, siginfo_t* fault, void*) {
   std::raise(signal);
 }
 
-/// The JSON library allocates as it frees a document.
+/// For memory that runs out where no exception may pass, as in a thread of the HTTP library.
 void on_termination() {
   try {
     if (const std::exception_ptr failure = std::current_exception()) std::rethrow_exception(failure);

@@ -64,6 +64,7 @@ void ModelCommand::add_model_options() {
   add("--base-model", target.base_model, "For LoRA adapters: the model that they go on, in place of the one they name");
   add("--revision", target.revision, "A branch, tag or commit on the hub");
   add("--local-files-only", target.local_files_only, "Never use the network");
+  add("--refresh", target.refresh, "Updates a cached model to where its revision points now");
   add("--follow-links", target.follow_links, "Lets symbolic links lead out of the model's folder");
   add("--memory-limit", "SIZE", "Of weights, caches and activations, such as 4GiB",
       [&](std::string_view text) { target.memory_limit = parse_bytes(text); });

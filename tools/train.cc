@@ -23,10 +23,12 @@ class Training : public ModelCommand {
     add_optimizer();
     add_output();
     add_model_options();
-    // A job has these under other keys, or with another meaning.
+    // A job has these under other keys or with another meaning, or cannot have them.
     std::erase_if(options, [](const Option& o) {
-      return o.group == "Model" && (o.name == "--batch-tokens" || o.name == "--seed");
+      return o.group == "Model" && (o.name == "--batch-tokens" || o.name == "--seed" || o.name == "--quantize");
     });
+    std::ranges::find(options, "--dtype", &Option::name)->help =
+        "By default f32 on the CPU, and bf16 on the GPU; not f16";
   }
 
   int run() override {
@@ -58,6 +60,13 @@ class Training : public ModelCommand {
                                       .should_stop = [] { return stop_signal() != 0; }});
     const int signal = static_cast<int>(ranks.max(stop_signal()));  // Also waits until the leader has saved.
     return finished ? 0 : 128 + signal;                             // As a shell reports a signal.
+  }
+
+  /// Unsets the other way to say what `option` says, which would take its place.
+  void make_way_for(std::string_view option) {
+    if (option == "--num-train-epochs") job_.training.max_steps = 0;
+    if (option == "--warmup-ratio") job_.training.warmup_steps = 0;
+    if (option == "--warmup-steps") job_.warmup_ratio = 0;
   }
 
  private:
@@ -252,6 +261,7 @@ class Train : public Command {
   int run() override {
     read_job(path_, training_);
     training_.folder.clear();
+    for (const auto& [option, text] : overrides_) training_.make_way_for(option.name);
     for (const auto& [option, text] : overrides_) option.take(text);
     return training_.execute();
   }

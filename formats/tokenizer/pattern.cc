@@ -7,6 +7,7 @@
 
 #include "weft/formats/tokenizer/text.h"
 #include "weft/formats/tokenizer/unicode.h"
+#include "weft/runtime/out_of_memory.h"
 #include "weft/runtime/require.h"
 
 namespace weft::tokenizing {
@@ -25,7 +26,7 @@ using Owned = std::unique_ptr<T, void (*)(T*)>;
 /// PCRE2 gives null when memory runs out.
 template <class T>
 Owned<T> own(T* object, void (*free)(T*)) {
-  if (!object) throw OutOfMemory("no memory to match a pattern");
+  if (!object) throw_out_of_memory();
   return {object, free};
 }
 
@@ -46,6 +47,7 @@ class Search {
       status = match(at);
     }
     if (status == PCRE2_ERROR_NOMATCH) return std::nullopt;
+    if (status == PCRE2_ERROR_NOMEMORY) throw_out_of_memory();
     if (status < 0) fail("the tokenizer's pattern cannot be matched: {}", describe(status));
     const size_t* found = pcre2_get_ovector_pointer(data_.get());
     require(at <= found[0] && found[0] <= found[1], R"(the tokenizer's pattern uses \K in an assertion)");
@@ -113,6 +115,7 @@ Pattern Pattern::regex(std::string_view expression) {
       {pcre2_compile(reinterpret_cast<PCRE2_SPTR>(translated.data()), translated.size(),
                      PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C, &error, &offset, nullptr),
        pcre2_code_free}};
+  if (error == PCRE2_ERROR_HEAP_FAILED) throw_out_of_memory();
   if (!program.code) fail("the pattern '{}' is invalid: {}", expression, describe(error));
   pcre2_jit_compile(program.code.get(), PCRE2_JIT_COMPLETE);  // Where this fails, PCRE2 interprets the pattern.
   Pattern pattern;

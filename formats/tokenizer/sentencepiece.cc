@@ -5,6 +5,7 @@
 #include "weft/formats/tokenizer/model_proto.h"
 #include "weft/formats/tokenizer/tokenizer_file.h"
 #include "weft/formats/tokenizer/unicode.h"
+#include "weft/runtime/out_of_memory.h"
 #include "weft/runtime/require.h"
 
 namespace weft::tokenizing {
@@ -12,6 +13,14 @@ namespace weft::tokenizing {
 namespace {
 
 using Processor = sentencepiece::SentencePieceProcessor;
+
+void load(Processor& processor, std::string_view proto) try {
+  require(processor.LoadFromSerializedProto(proto).ok(), "is not a SentencePiece model");
+} catch (const std::exception& failure) {
+  // Its trie builder throws a type of its own, which only names the cause.
+  if (std::string_view(failure.what()).ends_with(": std::bad_alloc")) throw_out_of_memory();
+  throw;
+}
 
 /// libsentencepiece joins unknown characters in a row into one piece, in quadratic time.
 void require_short_unknown_runs(const Processor& processor, std::string_view text) {
@@ -59,10 +68,7 @@ class PieceSegmenter final : public Segmenter {
 
 SentencePieceModel::SentencePieceModel(const std::filesystem::path& path) : processor_(std::make_shared<Processor>()) {
   const TokenizerFile file(path);
-  within(path.native(), [&] {
-    require(processor_->LoadFromSerializedProto(checked_model_proto(file.bytes())).ok(),
-            "is not a SentencePiece model");
-  });
+  within(path.native(), [&] { load(*processor_, checked_model_proto(file.bytes())); });
 }
 
 std::vector<std::string> SentencePieceModel::pieces() const {

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "weft/formats/file.h"
+#include "weft/formats/folder.h"
 #include "weft/formats/model_folder.h"
 #include "weft/formats/tokenizer/dictionary.h"
 #include "weft/formats/toolkits/checkpoint.h"
@@ -106,13 +107,13 @@ class Finder {
     constexpr std::string_view flags = "--bpe-codes or --sentencepiece-model";
     for (const ModelFolder& folder : folders_) {
       std::vector<std::string> names;
-      for (fs::directory_iterator entry(folder.path(), ignored_), end; entry != end; entry.increment(ignored_)) {
-        const Segmentation own = kind_of(entry->path());
-        if (own != Segmentation::none && own == kind.value_or(own) && entry->is_regular_file(ignored_))
-          names.push_back(entry->path().filename());
+      for (const std::string& name : names_in(folder.path())) {
+        const Segmentation own = kind_of(name);
+        if (own != Segmentation::none && own == kind.value_or(own) &&
+            fs::is_regular_file(folder.path() / name, ignored_))
+          names.push_back(name);
       }
       if (names.size() == 1) return {kind_of(names[0]), folder / names[0]};
-      std::ranges::sort(names);
       require(names.empty(), "{} in {} could each segment the text: name one with {}", fmt::join(names, ", "), folder,
               flags);
     }

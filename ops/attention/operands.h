@@ -5,6 +5,7 @@
 #include "weft/ops/attention/slot_lists.h"
 #include "weft/ops/sequence/op.h"
 #include "weft/ops/softmax/peak.h"
+#include "weft/runtime/error.h"
 
 namespace weft {
 
@@ -120,7 +121,10 @@ struct PackedOperands : AttentionOperands<T> {
         key_tiling(operands.inputs[PackedAttention::key_spans], operands.inputs[AttentionInput::keys].rows()),
         dropout(settings.dropout),
         random_key(static_cast<const int32_t*>(operands.inputs[PackedAttention::random_key].data)),
-        log_masses(static_cast<float*>(operands.outputs[1].data)) {}
+        log_masses(static_cast<float*>(operands.outputs[1].data)) {
+    if (int64_t{this->rows} * settings.heads.count > INT32_MAX)
+      throw Error("attention: its rows times its heads must stay under 2^31");
+  }
 
   /// The spare queries have no keys, nor has a sequence whose span lies outside them.
   WEFT_HOST_DEVICE RowSpan key_span(int sequence) const {

@@ -25,10 +25,11 @@ void Batch::withdraw(Request& request) {
   has_withdrawals_ = true;
 }
 
-void Batch::end(Request& request, std::string error, bool model_failed) {
+void Batch::end(Request& request, std::string error, bool model_failed, bool out_of_memory) {
   if (std::exchange(request.over, true)) return;
   request.error = std::move(error);
   request.model_failed = model_failed;
+  request.out_of_memory = out_of_memory;
   events_.push_back({&request});
 }
 
@@ -41,7 +42,7 @@ void Batch::attempt(const Requests& requests, const Work& work) {
     throw;
   } catch (const std::exception& failure) {
     const bool too_large = dynamic_cast<const OutOfMemory*>(&failure) != nullptr;
-    for (const auto& item : requests) end(*item.request, failure.what(), !too_large);
+    for (const auto& item : requests) end(*item.request, failure.what(), !too_large, too_large);
   }
 }
 

@@ -71,7 +71,8 @@ void Call::finish(const Request& request) {
     output.hypotheses = request.hypotheses.best();
     transcribe(request, std::span(output.hypotheses[0].ids).subspan(transcript ? transcript->length() : 0), true);
   } else {
-    results_[output.input] = {.error = request.error, .model_failed = request.model_failed};
+    results_[output.input] = {
+        .error = request.error, .model_failed = request.model_failed, .out_of_memory = request.out_of_memory};
     return;
   }
 

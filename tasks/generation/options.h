@@ -113,8 +113,9 @@ struct Generation : Hypothesis {
   std::optional<uint64_t> seed;  ///< If it was sampled.
   int64_t prompt_tokens = 0;
   bool truncated = false;
-  std::string error;          ///< If not empty, why this prompt failed. The fields above are then not set.
-  bool model_failed = false;  ///< The error is the model's or the device's, and not the prompt's.
+  std::string error;           ///< If not empty, why this prompt failed. The fields above are then not set.
+  bool model_failed = false;   ///< The error is the model's or the device's, and not the prompt's.
+  bool out_of_memory = false;  ///< The error is that the prompt did not fit in the memory that was left.
 };
 
 struct ScoreOptions {
@@ -130,8 +131,9 @@ struct Score {
   std::vector<int32_t> ids;  ///< The scored tokens: the target, or else all of the text but its first token.
   std::vector<float> logprobs;
   bool truncated = false;
-  std::string error;          ///< If not empty, why this prompt failed. The fields above are then not set.
-  bool model_failed = false;  ///< The error is the model's or the device's, and not the prompt's.
+  std::string error;           ///< If not empty, why this prompt failed. The fields above are then not set.
+  bool model_failed = false;   ///< The error is the model's or the device's, and not the prompt's.
+  bool out_of_memory = false;  ///< The error is that the prompt did not fit in the memory that was left.
 };
 
 }  // namespace weft

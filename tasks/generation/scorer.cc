@@ -155,6 +155,7 @@ void Scorer::score(std::span<const ScoredText> texts, const ScoreOptions& option
         continue;
       }
       rest[0].score->error = error.what();
+      rest[0].score->out_of_memory = true;
     }
     rest = rest.subspan(count);
   }
@@ -165,7 +166,7 @@ void Scorer::score(std::span<const ScoredText> texts, const ScoreOptions& option
     if (!std::isfinite(score.logprob))
       score = {.error = "the model's output is not finite", .model_failed = true};
     else if (!score.error.empty())
-      score = {.error = score.error};
+      score = {.error = score.error, .out_of_memory = score.out_of_memory};
     score.tokens = std::ssize(score.logprobs);
     score.ids.assign(texts[i].ids.end() - score.tokens, texts[i].ids.end());
     if (score.tokens > 0) score.perplexity = std::exp(-score.logprob / score.tokens);

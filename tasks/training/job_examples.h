@@ -36,6 +36,8 @@ class RecordExamples : public Examples {
 
   /// Those that occur, sorted; numbers by value. Throws if one looks like a mistake.
   std::vector<std::string> found_labels() const;
+  /// Whether any of them is a number.
+  bool has_numbers() const;
   /// Each label must be one of `names`, or else, if those are not numbers, an index into them.
   void use_labels(const std::vector<std::string>& names);
   /// Whether a head with `names` was evidently made for these labels.

@@ -27,12 +27,8 @@ constexpr std::string_view manifest_name = "weft_job.json", metrics_name = "metr
 constexpr std::string_view state_name = "job_state.json", trainer_name = "trainer_state.safetensors";
 constexpr std::string_view checkpoint_prefix = "checkpoint-", temporary_prefix = ".weft-";
 
-std::vector<std::string> names_in(const fs::path& folder) {
-  std::vector<std::string> names;
-  if (!fs::exists(folder)) return names;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) names.push_back(entry.path().filename());
-  std::ranges::sort(names);
-  return names;
+std::vector<std::string> names_if_any(const fs::path& folder) {
+  return fs::exists(folder) ? names_in(folder) : std::vector<std::string>();
 }
 
 /// A folder is a model once it has this file.
@@ -60,9 +56,9 @@ JobFolder::JobFolder(const TrainingJob& job) : job_(job), ranks_(ranks_of(job)),
 
 void JobFolder::require_permission() {
   require(!fs::exists(path_) || fs::is_directory(path_), "{}: is not a folder", path_);
-  const std::vector<std::string> names = names_in(path_);
+  const std::vector<std::string> names = names_if_any(path_);
   require(names.empty() || job_.overwrite || job_.resume,
-          "{}: exists already; go on with --resume, or start anew with --overwrite", path_);
+          "{}: exists already; go on with `weft train --resume`, or start anew with --overwrite", path_);
   const bool is_ours = fs::exists(path_ / manifest_name);
   if (is_ours) {
     const Json manifest = read_versioned(path_ / manifest_name);
@@ -100,7 +96,7 @@ void JobFolder::require_inputs_elsewhere() const {
 
 std::map<int64_t, fs::path> JobFolder::checkpoints() const {
   std::map<int64_t, fs::path> found;
-  for (const std::string& name : names_in(path_)) {
+  for (const std::string& name : names_if_any(path_)) {
     if (!name.starts_with(checkpoint_prefix)) continue;
     int64_t step = 0;
     std::from_chars(name.data() + checkpoint_prefix.size(), name.data() + name.size(), step);
@@ -135,8 +131,8 @@ void JobFolder::begin(Trainer& trainer, JobState& state) {
     unpublish();
     fs::remove(path_ / curve_name);
   }
-  for (const std::string& name : names_in(path_))
-    if (name.starts_with(temporary_prefix) && name.ends_with(".tmp")) fs::remove_all(path_ / name);
+  for (const std::string& name : names_if_any(path_))
+    if (name.starts_with(temporary_prefix) && name.ends_with(".tmp")) remove_whole(path_ / name);
   write_manifest();
   write_atomically(path_ / metrics_name, true, metrics_);
   metrics_file_.emplace(path_ / metrics_name, O_WRONLY | O_APPEND);
@@ -231,7 +227,7 @@ void JobFolder::publish(const Model& model) {
 }
 
 void JobFolder::unpublish() {
-  for (; !published_.empty(); published_.pop_back()) fs::remove_all(path_ / published_.back());
+  for (; !published_.empty(); published_.pop_back()) remove_whole(path_ / published_.back());
   write_manifest();
 }
 
@@ -241,9 +237,9 @@ void JobFolder::write_manifest() const {
 
 void JobFolder::remove(const fs::path& entry) const {
   const fs::path doomed = path_ / fmt::format("{}removed.tmp", temporary_prefix);
-  fs::remove_all(doomed);
+  remove_whole(doomed);
   fs::rename(entry, doomed);
-  fs::remove_all(doomed);
+  remove_whole(doomed);
 }
 
 }  // namespace weft

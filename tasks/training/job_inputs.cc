@@ -62,6 +62,10 @@ std::vector<std::string> choose_labels(const TrainingJob& job, const RecordExamp
   std::vector<std::string> found = records.found_labels();
   require(found.size() > 1, "{}: has {} of the two or more labels that a classifier needs", job.train_data.path,
           found.size());
+  require(own.size() != 1 || !records.has_numbers(),
+          "{} gives one score, and classes would replace that head: keep it with `problem_type: regression`, or list "
+          "the classes in `labels`",
+          job.model);
   return found;
 }
 

@@ -114,17 +114,20 @@ void RecordExamples::notice(const Record& record) {
     if (whole_number_in(label) != ignored_label) add(label);
 }
 
+bool RecordExamples::has_numbers() const {
+  return std::ranges::any_of(found_, [](auto& entry) { return finite_number_in(entry.first).has_value(); });
+}
+
 // Each spelling would become a class of its own. Names of folders have no place, and are taken as meant.
 void RecordExamples::require_evident_labels() const {
-  const bool has_numbers =
-      std::ranges::any_of(found_, [](auto& entry) { return finite_number_in(entry.first).has_value(); });
+  const bool among_numbers = has_numbers();
   std::map<std::string, std::string> by_essence;
   for (const auto& [label, place] : found_) {
     if (place.empty()) continue;
     constexpr std::string_view advice = "or list the classes in `labels`";
-    require(!has_numbers || finite_number_in(label), "{}: the label '{}' is among numbers; correct it, {}", place,
+    require(!among_numbers || finite_number_in(label), "{}: the label '{}' is among numbers; correct it, {}", place,
             label, advice);
-    require(!has_numbers || whole_number_in(label),
+    require(!among_numbers || whole_number_in(label),
             "{}: the label {} is a fraction; set `problem_type: regression`, {}", place, label, advice);
     const std::string& twin = by_essence.emplace(essence(label), label).first->second;
     require(twin == label, "{}: the label '{}' is nearly '{}' of {}; correct one, {}", place, label, twin,

@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "tests/support/allocations.h"
-#include "weft/formats/large_json.h"
+#include "weft/formats/json.h"
 
 namespace weft::testing {
 namespace {
@@ -13,7 +13,7 @@ constexpr int64_t all_later = 1'000'000;
 
 TEST(Json, ParsingThrowsWhereverMemoryRunsOut) {
   int64_t failures = 0;
-  for (std::optional<LargeJson> value; !value;) {
+  for (std::optional<Json> value; !value;) {
     try {
       const FailingAllocations shortage(failures, all_later);
       value.emplace(parse_json(nested));
@@ -24,11 +24,14 @@ TEST(Json, ParsingThrowsWhereverMemoryRunsOut) {
   EXPECT_GT(failures, 10);
 }
 
-TEST(Json, ALargeOneIsDestroyedWithoutAllocating) {
-  std::optional<LargeJson> value(parse_json(nested));
+TEST(Json, IsComparedAndDestroyedWithoutAllocating) {
+  std::optional<Json> value(parse_json(nested));
+  const Json& text = value->at("input")[1].at("a")[0];
   const int64_t before = allocations();
+  const bool compares = text == "a text that is too long to be held in place" && text != "a" && *value != "a";
   value.reset();
   EXPECT_EQ(allocations(), before);
+  EXPECT_TRUE(compares);
 }
 
 }  // namespace

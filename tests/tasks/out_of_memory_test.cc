@@ -2,8 +2,11 @@
 #include <thread>
 
 #include "tests/support/allocations.h"
+#include "tests/support/scratch.h"
 #include "tests/support/shortage.h"
 #include "tests/tasks/training_runs.h"
+#include "weft/formats/folder.h"
+#include "weft/runtime/out_of_memory.h"
 #include "weft/tasks/loaded_model.h"
 
 namespace weft::testing {
@@ -80,6 +83,7 @@ TEST_P(ShortageAlone, BatchIsSplitAndAnInputThatCannotFitFailsAlone) {
     EXPECT_THROW(model.embed(longest), OutOfMemory);
     const auto results = model.embed_each({longest[0], inputs[0]});
     EXPECT_THAT(results[0].error, HasSubstr("memory"));
+    EXPECT_TRUE(results[0].out_of_memory && !results[0].model_failed && !results[1].out_of_memory);
     EXPECT_THAT(results[1].values, is_near({whole.begin(), whole.begin() + 8}));
   }
   EXPECT_THAT(model.embed(inputs).values<float>(), is_near(whole));
@@ -97,7 +101,9 @@ TEST_P(ShortageAlone, PromptsTakeTurnsAndASearchThatCannotFitFails) {
   };
   {
     const auto shortage = leave(100 * mebibyte);
-    EXPECT_THAT(model.generate({prompts[0]}, {.max_new_tokens = 2, .num_beams = 256})[0].error, HasSubstr("memory"));
+    const Generation wide = model.generate({prompts[0]}, {.max_new_tokens = 2, .num_beams = 256})[0];
+    EXPECT_THAT(wide.error, HasSubstr("memory"));
+    EXPECT_TRUE(wide.out_of_memory && !wide.model_failed);
     expect_the_same();
   }
   expect_the_same();
@@ -156,6 +162,38 @@ void fail_each_allocation(const Call& call, const Check& check, int stride = 1) 
       check(result);
     }
   }
+}
+
+TEST(HostMemory, AnyAllocationOfALoadMayFail) {
+  const ModelOptions options{.device = "cpu", .threads = 1};
+  for (const std::string& name : {tiny("gpt2"), std::string("tests/data/toolkits/fairseq-spm/shared.pt")}) {
+    const auto load = [&] { return Model::load(name, options).tokenize("the cat"); };
+    const std::vector<int32_t> right = load();
+    const int64_t before = allocations();
+    load();
+    constexpr int turns = 60;
+    fail_each_allocation(
+        load, [&](const auto& ids) { EXPECT_EQ(ids.value_or(right), right); }, (allocations() - before) / turns);
+  }
+}
+
+TEST(HostMemory, AnyAllocationOfAListingMayFail) {
+  const Scratch scratch;
+  const std::vector<std::string> names{"a name that is too long to be held in place", "b"};
+  const StagedFolder folder(scratch.path());
+  folder.write({{names[1], ""}, {names[0] + "/c", ""}});
+  const auto list = [&] {
+    try {
+      return names_in(folder.path());
+    } catch (...) {
+      rethrow_translated();
+    }
+  };
+  fail_each_allocation(list, [&](const auto& found) { EXPECT_EQ(found.value_or(names), names); });
+
+  const FailingAllocations failing(0, INT32_MAX);
+  remove_whole(folder.path());
+  EXPECT_FALSE(std::filesystem::exists(folder.path()));
 }
 
 bool is_text_or_shortage(const Generation& result, const std::string& text) {

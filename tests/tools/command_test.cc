@@ -222,8 +222,8 @@ TEST_F(Command, JobErrorsNameTheLine) {
   };
   refuse("command: embed\nmodel: m\nmax_lenght: 3\n",
          "job.yaml:3: embed has no option 'max_lenght'; did you mean 'max_length'");
-  refuse("command: embed\nmax_length: 3\nmax-length: 4\n", "job.yaml:3: 'max-length' is already set on line 2");
-  refuse("command: embed\ncommand: score\n", "job.yaml:2: 'command' is already set");
+  refuse("command: embed\nmax_length: 3\nmax-length: 4\n", "job.yaml:3: 'max-length' is already set at job.yaml:2");
+  refuse("command: embed\ncommand: score\n", "job.yaml:2: the key 'command' is repeated");
   refuse("command: embed\nthreads: many\n", "job.yaml:2: threads: expected a whole number");
   refuse("command: embed\nmodel:\n", "job.yaml:2: model: the value is missing");
   refuse("command: embed\ntexts: [a]\n", "'model' is missing");

@@ -177,6 +177,13 @@ TEST_F(Serve, AResultThatIsNotFiniteIsTheServersFailure) {
   expect_error(server.post("/v1/embeddings", {{"input", {9999}}}), 400, "9999");
 }
 
+TEST_F(Serve, AnInputThatDoesNotFitInMemoryIsNotTheRequestsFault) {
+  const ServerProcess server("$M/gpt2 --memory-limit 1MiB");
+  const Json body{{"prompt", "the cat"}, {"temperature", 0}, {"max_tokens", 50}};
+  expect_error(server.post("/v1/completions", with(body, {{"num_beams", 256}})), 503, "MiB");
+  EXPECT_EQ(server.post("/v1/completions", body).status, 200);
+}
+
 TEST_F(Serve, ANameWithMarkupStaysText) {
   const ServerProcess server(R"($M/embedder --name '<a> "b"\é')");
   const std::string name = R"(<a> "b"\é)";

@@ -80,14 +80,14 @@ TEST_F(Train, MistakesInTheJobNameTheirLine) {
     expect_refusal("weft train bad.yaml", 2, cause);
   };
   with("warmup_step: 3", "bad.yaml:8: train has no option 'warmup_step'; did you mean 'warmup_steps'?");
-  with("max_length: 2\nmax_seq_length: 2", "bad.yaml:9: 'max_seq_length' is already set on line 8");
+  with("max_length: 2\nmax_seq_length: 2", "bad.yaml:9: 'max_seq_length' is already set at bad.yaml:8");
   with("per_device_train_batch_size: 2", "in all or per device, not both");
   with("lora:\n  r: 2\n  lora_alpa: 3",
        "bad.yaml:10: train has no option 'lora.lora_alpa'; did you mean 'lora.lora_alpha'?");
   with("lora: yes", "bad.yaml:8: lora: expected a map");
-  with("train_data: {source: a, target: b}", "already set on line 3");
+  with("train_data: {source: a, target: b}", "bad.yaml:8: the key 'train_data' is repeated");
   with("eval_data: {source: a}", "eval_data needs both");
-  with("config: {n_layer: 1, n_layer: 2}", "'n_layer' is set twice");
+  with("config: {n_layer: 1, n_layer: 2}", "'n_layer' is repeated");
   with("weight_decay: -1", "bad.yaml:8: weight_decay: expected 0 or more");
   with("command: embed", "weft run");
   expect_refusal("echo 'model: gpt.yaml' >a.yaml; weft train a.yaml", 2, "no 'task'");
@@ -102,12 +102,15 @@ TEST_F(Train, AJobThatWouldNeverEndIsRefused) {
     scratch.write("bad.yaml", job);
     expect_refusal("weft run bad.yaml", 2, cause);
   };
-  for (const char* job : {",", "{a: 1},", "a: 1\n---\nb: 2"}) refuses(job, "bad.yaml: a job is one map");
-  refuses("a: " + std::string(5000, '['), "values nest more than 40 deep");
-  refuses("a: 1\nconfig: &a {b: *a}", "bad.yaml:2: an alias stands within its own value");
+  for (const char* job : {",", "{a: 1},", "a: 1\n---\nb: 2"}) refuses(job, "the document has ended, but more follows");
+  refuses("[a, b]", "bad.yaml: a job is one map");
+  refuses(fmt::format("a: &a {0}{1}\nb: {0}*a{1}", std::string(30, '['), std::string(30, ']')),
+          "nest more than 40 deep");
+  refuses("a: " + std::string(5000, '[') + std::string(5000, ']'), "values nest more than 40 deep");
+  refuses("a: 1\nconfig: &a {b: *a}", "bad.yaml:2: an alias cannot stand within its own value");
   refuses(
       fmt::format("texts: [&a {}, {}]", std::string(50'000, 'x'), fmt::join(std::vector<std::string>(100, "*a"), ", ")),
-      "aliases stand for more than 4 MiB");
+      "with its aliases, the file has more than 1048576 bytes");
 }
 
 TEST_F(Train, OptionsReplaceTheListsAndFilesOfAJobWhosePathsMayStartAtHome) {
@@ -116,6 +119,21 @@ TEST_F(Train, OptionsReplaceTheListsAndFilesOfAJobWhosePathsMayStartAtHome) {
                 "{task: classification, labels: [x, y], train_data: {source: a, target: b}, output_dir: ~/out}");
   succeed("HOME=$PWD/home weft train other.yaml --model $M/bert --labels good --labels bad --train-data a.csv");
   EXPECT_EQ(parse_json(read("home/out/config.json"))["id2label"].dump(), R"({"0":"good","1":"bad"})");
+}
+
+TEST_F(Train, AnOptionWinsOverAnotherKeyForTheSameThing) {
+  scratch.write("job.yaml", fmt::format("{}max_steps: 2\nwarmup_steps: 1\nlogging_steps: 1", text_job));
+  const Finished job = succeed("weft train job.yaml --json --num-train-epochs 1 --warmup-ratio 1");
+  const size_t steps = job.lines().size();
+  EXPECT_EQ(job.json(steps - 1)["epoch"], 1);
+  EXPECT_NEAR(job.json(1)["learning_rate"], 0.01 / steps, 1e-9);
+}
+
+TEST_F(Train, ARankerIsNotGivenClassesUnasked) {
+  scratch.write("pairs.csv", "text,text_pair,label\na,b,0\nb,a,1\n");
+  scratch.write("job.yaml", "{task: classification, train_data: pairs.csv, output_dir: out, max_steps: 1}");
+  expect_failure("weft train job.yaml --model $M/ranker", "problem_type: regression");
+  succeed("weft train job.yaml --model $M/ranker --labels 0 --labels 1");
 }
 
 TEST_F(Train, NumbersInLabelsMayHaveASignOrADecimalComma) {

@@ -1,7 +1,7 @@
 // A request that has been given its model, and the tasks that answer one.
 #pragma once
 
-#include "weft/formats/large_json.h"
+#include "weft/formats/json.h"
 #include "weft/tasks/model.h"
 #include "weft/tools/serve/memory_budget.h"
 #include "weft/tools/serve/metrics.h"
@@ -15,7 +15,7 @@ struct Limits {
 };
 
 struct Call {
-  LargeJson body;
+  Json body;
   const Model& model;
   Limits limits;
   std::stop_token client_left;
@@ -40,6 +40,7 @@ struct Call {
   void require_success(std::string_view what, size_t index, const auto& result) const {
     if (result.error.empty()) return;
     require(!result.model_failed, internal_error, "{} {}: {}", what, index, result.error);
+    require(!result.out_of_memory, unavailable, "{} {}: {}", what, index, result.error);
     require_client();
     fail("{} {}: {}", what, index, result.error);
   }

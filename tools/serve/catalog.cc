@@ -51,9 +51,10 @@ void Catalog::add(const std::string& name, const Model& model) {
   models_.push_back({name, model});
 }
 
-std::string Catalog::names() const {
+std::string Catalog::names(const Task* task) const {
   std::string list;
-  for (const ServedModel& served : models_) list += (list.empty() ? "" : ", ") + served.name;
+  for (const ServedModel& served : models_)
+    if (!task || task->can(served.model.facts())) list += (list.empty() ? "" : ", ") + served.name;
   return list;
 }
 
@@ -67,7 +68,11 @@ const ServedModel& Catalog::choose(const Task& task, const std::optional<std::st
   const ServedModel* chosen = name ? &find(*name) : &models_.front();
   if (!name && models_.size() > 1) {
     const auto is_meant = [&](const ServedModel& served) { return task.is_purpose_of(served.model.facts()); };
-    if (std::ranges::count_if(models_, is_meant) != 1) fail("'model' is missing, and must be one of: {}", names());
+    if (std::ranges::count_if(models_, is_meant) != 1) {
+      const std::string able = names(&task);
+      require(!able.empty(), "{} needs {}, and there is none here", task.path, task.needs);
+      fail("'model' is missing, and must be one of: {}", able);
+    }
     chosen = &*std::ranges::find_if(models_, is_meant);
   }
   require(task.can(chosen->model.facts()), "{} needs {}, and {} is none", task.path, task.needs, chosen->name);

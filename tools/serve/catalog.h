@@ -38,7 +38,8 @@ class Catalog {
   void require_health() const;
 
  private:
-  std::string names() const;
+  /// Of all models, or of those that can do `task`.
+  std::string names(const Task* task = nullptr) const;
 
   std::vector<ServedModel> models_;
   std::time_t created_ = std::time(nullptr);

@@ -37,7 +37,7 @@ bool bears_key(std::string_view authorization, std::string_view key) {
          CRYPTO_memcmp(&authorization[scheme.size()], key.data(), key.size()) == 0;
 }
 
-LargeJson read_json_body(const Request& request, MemoryBudget::Share& memory) {
+Json read_json_body(const Request& request, MemoryBudget::Share& memory) {
   const auto opens_value = [](char byte) { return byte == ',' || byte == ':' || byte == '[' || byte == '{'; };
   std::string text;
   request.read_body([&](std::string_view part) {
@@ -45,7 +45,7 @@ LargeJson read_json_body(const Request& request, MemoryBudget::Share& memory) {
     text += part;
   });
   memory.reserve(std::ranges::count_if(text, opens_value), cost::json_value);
-  return LargeJson(parse_json(text));
+  return parse_json(text);
 }
 
 std::string openai_error(Status status, std::string_view message) {
@@ -180,7 +180,7 @@ Response Service::route(const Request& request, Visit& visit) {
 
 Response Service::run(const Task& task, const Request& request, Visit& visit) {
   visit.take_place();
-  LargeJson body = read_json_body(request, *visit.memory);
+  Json body = read_json_body(request, *visit.memory);
   const ServedModel& served = catalog_.choose(task, optional_field<std::string>(body, "model"));
   visit.usage.model = served.name;
   return task.run(visit.call.emplace(
