@@ -1,4 +1,5 @@
 // Chooses the attention kernel for a GPU.
+#include "weft/ops/attention/at_once.cuh"
 #include "weft/ops/attention/by_row.cuh"
 #include "weft/ops/attention/few_queries.cuh"
 #include "weft/ops/attention/tiled.cuh"
@@ -29,8 +30,13 @@ Kernel PackedAttention::bind_cuda(const Operands& bound) const {
   return {[this, decodes](const Operands& operands) {
     attend<cuda::Packed>(operands, *this, [&]<class T>(const cuda::Packed<T>& source) {
       const int64_t key_rows = operands.inputs[AttentionInput::keys].rows();
-      decodes ? cuda::few_queries::attend<T>(source, key_rows, true, operands.context)
-              : cuda::tiled::attend<T>(source, operands);
+      if (decodes) {
+        cuda::few_queries::attend<T>(source, key_rows, true, operands.context);
+      } else if (cuda::tiled::at_once::suits(source, operands.context)) {
+        cuda::tiled::at_once::attend<T>(source, operands);
+      } else {
+        cuda::tiled::attend<T>(source, operands);
+      }
     });
   }};
 }

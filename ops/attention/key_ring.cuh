@@ -21,6 +21,15 @@ inline CUtensorMap window_map(const TensorView& rows, int head_size) {
       {row_bytes, head_size * size_of(rows.dtype), row_bytes}, {tile_columns, height, 1, 1});
 }
 
+/// Starts to copy one head of the first tile of `rows`.
+template <int Head>
+__device__ void load_window(HeadTile<Head>& tile, const CUtensorMap& map, RowSpan rows, int head, Barrier& barrier) {
+  const int count = min(rows.size(), height);
+  WEFT_UNROLL
+  for (int panel = 0; panel * tile_columns < Head; ++panel)
+    load_tile(&tile.panels[panel], map, {panel * tile_columns, height - count, head, rows.begin + count}, barrier);
+}
+
 template <class T>
 struct ForwardOperands : PackedOperands<T> {
   CUtensorMap query_map, key_map, value_map;
@@ -28,6 +37,17 @@ struct ForwardOperands : PackedOperands<T> {
   int query_stages;  ///< As many, unless a block has fewer tasks.
   bool spans_settled;
 };
+
+template <class T>
+ForwardOperands<T> forward_operands(const PackedOperands<T>& packed, const Operands& operands) {
+  ForwardOperands<T> a{packed};
+  a.spans_settled = operands.settled[PackedAttention::query_spans] && operands.settled[PackedAttention::key_spans];
+  if (capability(operands.context) != 90) return a;
+  a.query_map = window_map(operands.inputs[AttentionInput::queries], a.heads.size);
+  a.key_map = window_map(operands.inputs[AttentionInput::keys], a.heads.size);
+  a.value_map = window_map(operands.inputs[AttentionInput::values], a.heads.size);
+  return a;
+}
 
 /// For a block of `Groups` warpgroups.
 template <class T, int Head, int Groups>
@@ -117,9 +137,7 @@ class KeyRing {
       if (count <= 0) return;
       bytes += sizeof tile;
 #if WEFT_IS_HOPPER
-      WEFT_UNROLL
-      for (int panel = 0; panel * tile_columns < Head; ++panel)
-        load_tile(&tile.panels[panel], map, {panel * tile_columns, height - count, head, span.begin + count}, full);
+      load_window(tile, map, span, head, full);
 #else
       Tiles<T, Head>{a_.heads.size}.fetch(tile, rows, span.begin, count, head * a_.heads.size);
 #endif

@@ -12,6 +12,15 @@ struct alignas(16) Task {
   RowSpan queries;
   int head, key_head;
   int place;  ///< The key at which its first query stands.
+
+  template <class T>
+  __device__ static Task of(const PackedOperands<T>& a, const Pairing& pairing, RowSpan queries, int head) {
+    return {{pairing.keys.begin, pairing.end_key(queries.end - 1)},
+            queries,
+            head,
+            head / a.heads.group,
+            pairing.place(queries.begin)};
+  }
 };
 
 /// Blocks take the tasks in turn, from the last: those see the most keys, and their rows are the likeliest to be in L2.
@@ -33,10 +42,8 @@ struct TaskList {
       const int first = add_up(own, total);
       for (int round = rounds_before(first), end_round = rounds_before(first + own); round < end_round; ++round) {
         const unsigned index = round * gridDim.x + blockIdx.x - first;
-        const int top = rows.begin + (tiles - 1 - index / a.heads.count) * Height, end = min(top + Height, rows.end);
-        const int head = index % a.heads.count;
-        tasks[round] = {
-            {pairing.keys.begin, pairing.end_key(end - 1)}, {top, end}, head, head / a.heads.group, pairing.place(top)};
+        const int top = rows.begin + (tiles - 1 - index / a.heads.count) * Height;
+        tasks[round] = Task::of(a, pairing, {top, min(top + Height, rows.end)}, index % a.heads.count);
       }
     }
     if (threadIdx.x == 0) count = rounds_before(total);

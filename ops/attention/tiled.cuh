@@ -32,14 +32,32 @@ __device__ void write_head(const PackedOperands<T>& a, const Tiles<T, Head>& til
   }
 }
 
+/// Whether each of a warp's queries sees a whole tile of keys. There are `count` from that tile on, and the first query
+/// of the warpgroup stands at the one `place` into it.
+template <class T, int Head>
+__device__ bool sees_all(const PackedOperands<T>& a, const Tiles<T, Head>& tiles, int place, int count) {
+  return count >= height && (!a.causal || place + tiles.first_row >= height - 1);
+}
+
+template <class T, int Head>
+__device__ void hide_unseen(const PackedOperands<T>& a, const Tiles<T, Head>& tiles, int place, int count,
+                            Scores& scores) {
+  if (sees_all(a, tiles, place, count)) return;
+  tiles.for_each(
+      count,
+      [&](int row, int key, float& score) {
+        score = key < (a.causal ? min(place + row + 1, count) : count) ? score : -INFINITY;
+      },
+      scores);
+}
+
 /// Turns a warp's scores against the first tile of `keys` into weights. Its tile of queries is `down` rows into the
 /// task.
 template <bool Plain, class T, int Head>
 __device__ void weigh(const PackedOperands<T>& a, const Tiles<T, Head>& tiles, const Task& task, int down, RowSpan keys,
                       RunningSoftmax& softmax, Scores& scores) {
   const int count = keys.size(), place = task.place + down - keys.begin;
-  const bool sees_all = count >= height && (!a.causal || place + tiles.first_row >= height - 1);
-  if (Plain && sees_all) return softmax.weigh(scores, height);
+  if (Plain && sees_all(a, tiles, place, count)) return softmax.weigh(scores, height);
   if (!Plain && a.biases)
     tiles.for_each(
         count,
@@ -47,13 +65,7 @@ __device__ void weigh(const PackedOperands<T>& a, const Tiles<T, Head>& tiles, c
           score = log2_e * (scale * score + a.bias(head, key - place - row));
         },
         scores);
-  if (!sees_all)
-    tiles.for_each(
-        count,
-        [&](int row, int key, float& score) {
-          score = key < (a.causal ? min(place + row + 1, count) : count) ? score : -INFINITY;
-        },
-        scores);
+  hide_unseen(a, tiles, place, count, scores);
   softmax.weigh(scores, count);
   if (const Mask mask = Plain ? Mask() : a.mask())
     tiles.for_each(
@@ -147,15 +159,9 @@ void attend(const PackedOperands<T>& packed, const Operands& operands) {
   const int64_t tasks_each = std::clamp<int64_t>(48 * groups * groups / steps, 1, TaskList::capacity);
   const int64_t blocks = std::min(most_tasks(groups), ceil_div(most_tasks(groups), at_once * tasks_each) * at_once);
 
-  ForwardOperands<T> a{packed};
+  ForwardOperands<T> a = forward_operands(packed, operands);
   a.stages = is_hopper && Head <= tile_columns && blocks <= 2 * processors && groups == 1 ? most_stages : groups + 1;
   a.query_stages = std::min<int64_t>(a.stages, ceil_div(most_tasks(groups), blocks));
-  a.spans_settled = operands.settled[PackedAttention::query_spans] && operands.settled[PackedAttention::key_spans];
-  if (is_hopper) {
-    a.query_map = window_map(operands.inputs[AttentionInput::queries], a.heads.size);
-    a.key_map = window_map(operands.inputs[AttentionInput::keys], a.heads.size);
-    a.value_map = window_map(operands.inputs[AttentionInput::values], a.heads.size);
-  }
   const auto kernel = groups > 1 ? attend_tiles<T, Head, 2, true>
                       : is_plain ? attend_tiles<T, Head, 1, true>
                                  : attend_tiles<T, Head, 1, false>;

@@ -116,6 +116,11 @@ TEST_P(OpTest, AttentionKeepsToEachSequenceAcrossTiles) {
     check_with_gradients([&](Trial& t) { packed_case(t, s, lengths, lengths); });
 }
 
+TEST_P(OpTest, AttentionGoesThroughLongSequencesOfKeys) {
+  for (const Setting s : {Setting{2, 1, 64}, {1, 1, 24, true}, {1, 1, 128, true}})
+    check([&](Trial& t) { packed_case(t, s, {70, 3, 130}, {641, 256, 449}); });
+}
+
 TEST_P(OpTest, AttentionFindsEachOfManySequences) {
   std::vector<int32_t> lengths(1100);
   for (size_t i = 0; i < lengths.size(); ++i) lengths[i] = i % 400 == 7 ? 66 : i * i % 3;
@@ -171,6 +176,10 @@ TEST_P(OpTest, AttentionSharesManySequencesOutAmongBlocks) {
   const std::vector<int32_t> longer = draw(24, 60, 200);
   check_case({12, 4, 8, true}, longer, longer);
   check_case({12, 12, 72}, longer, draw(24, 0, 6));
+  for (const int size : {64, 128}) {
+    check_case({2, 1, size, true}, mixed, mixed);
+    check_case({4, 2, size}, draw(80, 100, 104), draw(80, 0, 70));
+  }
 }
 
 TEST_P(OpTest, FewQueriesAttendToSpansOfKeysThatLieAnywhere) {
