@@ -78,6 +78,8 @@ void check_call(bool succeeded, const fs::path& path, std::string_view verb) {
   throw Error(message);
 }
 
+fs::path without_final_slash(const fs::path& folder) { return folder.has_filename() ? folder : folder.parent_path(); }
+
 bool stays_inside(const fs::path& name) {
   return !name.empty() && name.is_relative() && name.native().find('\0') == std::string::npos &&
          std::find(name.begin(), name.end(), "..") == name.end();

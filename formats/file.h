@@ -34,6 +34,9 @@ class File {
   int descriptor_;
 };
 
+/// For a folder to which names are joined. libstdc++ frees twice if memory runs out as it joins one to a final slash.
+std::filesystem::path without_final_slash(const std::filesystem::path& folder);
+
 /// Whether `name`, joined to any folder, names something within that folder.
 bool stays_inside(const std::filesystem::path& name);
 

@@ -42,17 +42,18 @@ std::vector<std::string> names_in(const fs::path& folder) {
 void remove_whole(const fs::path& path) { check_call(try_to_remove(path), path, "remove"); }
 
 StagedFolder::StagedFolder(const fs::path& parent)
-    : path_(parent / fmt::format(".weft-{:08x}.tmp", std::random_device()())) {
+    : path_(without_final_slash(parent) / fmt::format(".weft-{:08x}.tmp", std::random_device()())) {
   subfolder({});
 }
 
 StagedFolder::~StagedFolder() { try_to_remove(path_); }
 
 fs::path StagedFolder::subfolder(const fs::path& name) const {
+  fs::path folder = without_final_slash(path_ / name);
   std::error_code error;
-  fs::create_directories(path_ / name, error);
+  fs::create_directories(folder, error);
   require(!error, "{}: cannot make a folder there: {}", path_.parent_path(), error.message());
-  return path_ / name;
+  return folder;
 }
 
 void StagedFolder::write(const Files& files, const fs::path& below) const {

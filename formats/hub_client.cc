@@ -31,7 +31,7 @@ std::optional<int64_t> parse_count(std::string_view text) {
 
 fs::path path_from_environment(std::initializer_list<const char*> names, const fs::path& fallback) {
   const std::string path = environment(names, fallback);
-  return path.starts_with("~/") ? environment({"HOME"}, ".") + path.substr(1) : path;
+  return without_final_slash(path.starts_with("~/") ? environment({"HOME"}, ".") + path.substr(1) : path);
 }
 
 long timeout_from_environment(const char* name) {

@@ -62,7 +62,7 @@ fs::path ModelFolder::operator/(const fs::path& name) const {
 
 ModelFolder ModelFolder::subfolder(const fs::path& name) const {
   ModelFolder inner = *this;
-  if (!name.empty()) inner.path_ = *this / name;
+  if (!name.empty()) inner.path_ = without_final_slash(*this / name);
   return inner;
 }
 

@@ -5,6 +5,8 @@
 #include <filesystem>
 #include <string>
 
+#include "weft/formats/file.h"
+
 namespace weft {
 
 /// Every path that is made from a model's folder comes from here, so that no name and no symbolic link leads out of it.
@@ -13,7 +15,8 @@ class ModelFolder {
  public:
   /// `path` is the user's choice, and may itself be a link. With `follow_links`, those within it may lead anywhere.
   template <std::convertible_to<std::filesystem::path> Path>
-  ModelFolder(const Path& path, bool follow_links = false) : path_(path), root_(path), follow_links_(follow_links) {}
+  ModelFolder(const Path& path, bool follow_links = false)
+      : path_(without_final_slash(path)), root_(path_), follow_links_(follow_links) {}
 
   const std::filesystem::path& path() const { return path_; }
 

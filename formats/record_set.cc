@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "weft/formats/ascii.h"
+#include "weft/formats/file.h"
 #include "weft/formats/folder.h"
 #include "weft/formats/json.h"
 
@@ -37,7 +38,7 @@ void read_aligned(const DataSource& source, const Sink& sink) {
 std::vector<fs::path> entries_of(const fs::path& folder) {
   std::vector<fs::path> entries;
   for (const std::string& name : names_in(folder))
-    if (!name.starts_with('.') && name != "__MACOSX") entries.push_back(folder / name);
+    if (!name.starts_with('.') && name != "__MACOSX") entries.push_back(without_final_slash(folder) / name);
   return entries;
 }
 

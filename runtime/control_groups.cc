@@ -15,11 +15,10 @@ std::vector<fs::path> control_groups(const std::string& controller, const fs::pa
                                           std::getline(memberships, path);) {
     if (!controllers.empty() && ("," + controllers + ",").find("," + controller + ",") == std::string::npos) continue;
     // A container may have its own group mounted as the top one. Then the walk meets it last.
-    const fs::path mount = root / "sys/fs/cgroup" / (controllers.empty() ? "" : controller);
-    for (fs::path group = fs::path(path).relative_path();; group = group.parent_path()) {
+    const fs::path mount = root / (controllers.empty() ? "sys/fs/cgroup" : "sys/fs/cgroup/" + controller);
+    for (fs::path group = fs::path(path).relative_path(); !group.empty(); group = group.parent_path())
       folders.push_back(mount / group);
-      if (group.empty()) break;
-    }
+    folders.push_back(mount);
   }
   return folders;
 }

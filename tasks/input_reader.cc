@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "weft/runtime/out_of_memory.h"
 #include "weft/runtime/require.h"
 
 namespace weft {
@@ -16,6 +17,7 @@ std::string lower_case(std::string_view text) {
       reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &bytes, {},
       [](utf8proc_int32_t character, void*) { return utf8proc_tolower(character); }, nullptr);
   const std::unique_ptr<void, void (*)(void*)> owner(bytes, std::free);
+  if (size == UTF8PROC_ERROR_NOMEM) throw_out_of_memory();
   require(size >= 0, "the text is not UTF-8");
   return {reinterpret_cast<const char*>(bytes), static_cast<size_t>(size)};
 }

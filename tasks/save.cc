@@ -19,8 +19,9 @@ namespace fs = std::filesystem;
 fs::path resolved(const fs::path& path) {
   std::error_code error;
   const fs::path whole = fs::weakly_canonical(fs::absolute(path, error), error);
+  if (error == std::errc::not_enough_memory) throw_out_of_memory();
   require(!error && !path.empty(), "'{}' is no usable path", path);
-  return whole.has_filename() ? whole : whole.parent_path();
+  return without_final_slash(whole);
 }
 
 void require_free(const fs::path& target, const Source& source, bool overwrite) {

@@ -50,7 +50,8 @@ void sync(const fs::path& folder) {
 
 }  // namespace
 
-JobFolder::JobFolder(const TrainingJob& job) : job_(job), ranks_(ranks_of(job)), path_(job.output_dir) {
+JobFolder::JobFolder(const TrainingJob& job)
+    : job_(job), ranks_(ranks_of(job)), path_(without_final_slash(job.output_dir)) {
   if (ranks_.leads()) require_permission();
 }
 

@@ -7,6 +7,7 @@
 
 #include "weft/formats/ascii.h"
 #include "weft/formats/confinement.h"
+#include "weft/runtime/out_of_memory.h"
 #include "weft/runtime/require.h"
 #include "weft/runtime/spelling.h"
 #include "weft/tasks/training/job_examples.h"
@@ -76,7 +77,7 @@ std::string essence(const std::string& label) {
   if (const std::optional<int32_t> number = whole_number_in(label)) return std::to_string(*number);
   const std::unique_ptr<void, void (*)(void*)> folded(
       utf8proc_NFKC_Casefold(reinterpret_cast<const utf8proc_uint8_t*>(label.c_str())), std::free);
-  require(folded, "a label is not UTF-8");
+  if (!folded) throw_out_of_memory();  // Its reader has found it to be UTF-8.
   return std::string(trim(static_cast<const char*>(folded.get()), "."));
 }
 

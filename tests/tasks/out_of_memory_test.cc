@@ -6,6 +6,7 @@
 #include "tests/support/shortage.h"
 #include "tests/tasks/training_runs.h"
 #include "weft/formats/folder.h"
+#include "weft/formats/mapped_file.h"
 #include "weft/runtime/out_of_memory.h"
 #include "weft/tasks/loaded_model.h"
 
@@ -175,6 +176,25 @@ TEST(HostMemory, AnyAllocationOfALoadMayFail) {
     fail_each_allocation(
         load, [&](const auto& ids) { EXPECT_EQ(ids.value_or(right), right); }, (allocations() - before) / turns);
   }
+}
+
+TEST(HostMemory, AnyAllocationOfASaveMayFail) {
+  const Scratch scratch;
+  const Model model = Model::load(tiny("gpt2"), {.device = "cpu", .threads = 1});
+  const std::filesystem::path folder = scratch.path() / "saved/", weights = folder / "model.safetensors";
+  const auto save = [&] { return model.save(folder, {.overwrite = true}), true; };
+  save();
+  const std::string right(MappedFile(weights).bytes());
+  const int64_t before = allocations();
+  save();
+  constexpr int turns = 30;
+  fail_each_allocation(
+      save,
+      [&](std::optional<bool>) {
+        EXPECT_EQ(MappedFile(weights).bytes(), right);
+        EXPECT_EQ(names_in(scratch.path()), std::vector<std::string>{"saved"});
+      },
+      (allocations() - before) / turns);
 }
 
 TEST(HostMemory, AnyAllocationOfAListingMayFail) {
