@@ -93,10 +93,13 @@ class Builder final : public YAML::EventHandler {
   }
 
   void add(Yaml yaml, YAML::anchor_t anchor) {
-    if (anchor != YAML::NullAnchor) count(anchored_[anchor] = yaml, open_.size());
+    if (anchor != YAML::NullAnchor) {
+      count(yaml, open_.size());
+      anchored_[anchor] = yaml;
+    }
     if (expects_key()) {
       if (yaml.text == "<<")
-        yaml.reject("the merge key << is not supported; a definition has `defaults` and `extends`");
+        yaml.reject("the merge key << is not supported{}", rules_.free_text ? "" : "; use `defaults` or `extends`");
       open_.back().key = std::move(yaml);
       return;
     }
@@ -142,7 +145,9 @@ void emit(const Yaml& yaml, YAML::Emitter& out) {
 Yaml Yaml::parse(std::string_view text, const std::string& file, const YamlRules& rules) {
   require(text.size() <= rules.bytes, "{}: the file may have at most {} bytes", file, rules.bytes);
   try {
-    std::istringstream stream{std::string(text)};
+    std::string lines(text);
+    if (lines.find('\n') == lines.npos) std::ranges::replace(lines, '\r', '\n');  // yaml-cpp knows only LF and CRLF.
+    std::istringstream stream(lines);
     YAML::Parser parser(stream);
     Builder builder(file, rules);
     while (parser.HandleNextDocument(builder)) {

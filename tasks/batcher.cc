@@ -36,11 +36,6 @@ void append(std::vector<int32_t>& to, const std::vector<int32_t>& values) {
 
 }  // namespace
 
-void Example::fail(const std::exception& failure) {
-  error = cause_of(failure);
-  out_of_memory = is_out_of_memory(failure);
-}
-
 void Example::require_success(std::string_view noun, int64_t index) const {
   if (error.empty()) return;
   const std::string message = fmt::format("{} {}: {}", noun, index, error);
@@ -83,7 +78,7 @@ void Batcher::run_rounds(std::span<Example> examples, const Prepare& prepare, co
         complete(some[i]);
       } catch (const std::exception& failure) {
         some[i] = {};
-        some[i].fail(failure);
+        some[i].fail(Failure::of_input(failure));
       }
     });
 
@@ -185,32 +180,27 @@ void Batcher::put_back(const Ticket& ticket) {
 
 void Batcher::launch(Lock& lock, Flight& flight) {
   take_batch(flight.tickets);
-  std::string failure;
-  bool too_large = false;
+  Failure failure;
   lock.unlock();
   try {
     enqueue(flight);
   } catch (const std::exception& error) {
-    failure = cause_of(error);
-    too_large = is_out_of_memory(error);
+    failure = Failure::of_model(error);
   }
   lock.lock();
 
-  if (failure.empty()) {
+  if (failure.error.empty()) {
     ++launched_;
   } else if (flight.tickets.size() == 1) {
-    Example& example = *flight.tickets[0].example;
-    example.error = failure;
-    example.out_of_memory = too_large;
-    example.model_failed = !too_large;
+    flight.tickets[0].example->fail(std::move(failure));
     --flight.tickets[0].call->unfinished;
   } else {
     const int64_t others = waiting_tokens_;
     std::for_each(flight.tickets.rbegin(), flight.tickets.rend(), [&](Ticket ticket) {
-      ticket.alone = !too_large;
+      ticket.alone = !failure.out_of_memory;
       put_back(ticket);
     });
-    if (too_large) budget_ = (waiting_tokens_ - others) / 2;
+    if (failure.out_of_memory) budget_ = (waiting_tokens_ - others) / 2;
   }
   if (waiting_.empty()) budget_ = full_budget_;
 }
@@ -259,7 +249,7 @@ void Batcher::collect(Lock& lock, Flight& flight) {
     flight.landed.wait();
     read_output(flight);
   } catch (const std::exception& error) {
-    for (const Ticket& ticket : flight.tickets) ticket.example->fail(error);
+    for (const Ticket& ticket : flight.tickets) ticket.example->fail(Failure::of_model(error));
   }
   lock.lock();
 
@@ -269,12 +259,10 @@ void Batcher::collect(Lock& lock, Flight& flight) {
     if (!example.error.empty()) example.values.clear();
     // A kernel that masks by multiplying lets one sequence's NaN reach its neighbours.
     if (!example.error.empty() && flight.tickets.size() > 1) {
-      example.error.clear();
-      example.out_of_memory = false;
+      example.fail({});
       ticket.alone = true;
       put_back(ticket);
     } else {
-      example.model_failed = !example.error.empty() && !example.out_of_memory;
       --ticket.call->unfinished;
     }
   }
@@ -290,7 +278,9 @@ void Batcher::read_output(const Flight& flight) const {
     example.values.resize(starts[i + 1] - starts[i]);
     convert(output.slice(0, starts[i], starts[i + 1]), view_of(example.values));
     if (!std::ranges::all_of(example.values, [](float value) { return std::isfinite(value); }))
-      example.error = "the result is not finite: a weight is not, or the values need a type of wider range (bf16, f32)";
+      example.fail(
+          {.error = "the result is not finite: a weight is not, or the values need a type of wider range (bf16, f32)",
+           .model_failed = true});
     else
       example.pixels = {}, example.features = std::vector<float>();
   });

@@ -22,7 +22,7 @@ struct Example : Outcome {
 
   std::vector<float> values;  ///< Its rows of the pass's output.
 
-  void fail(const std::exception& failure);
+  void fail(Failure failure) { Failure::operator=(std::move(failure)); }
   /// Throws its error, if it has one, as that of "`noun` `index`".
   void require_success(std::string_view noun, int64_t index) const;
 };

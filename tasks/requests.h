@@ -13,6 +13,7 @@
 #include "weft/formats/image.h"
 #include "weft/formats/tokenizer/tokenizer.h"
 #include "weft/ops/sequence/sequence.h"
+#include "weft/tasks/failure.h"
 
 namespace weft {
 
@@ -43,12 +44,9 @@ class ListOf : public std::vector<Item> {
 using Inputs = ListOf<Input>;
 
 /// What every result says about its input.
-struct Outcome {
-  int64_t tokens = 0;          ///< How many the model read.
-  bool truncated = false;      ///< Whether the text was cut to fit.
-  std::string error;           ///< If not empty, why this input failed. The result then holds no values.
-  bool model_failed = false;   ///< The error is the model's or the device's, and not the input's.
-  bool out_of_memory = false;  ///< The error is that the input did not fit in the memory that was left.
+struct Outcome : Failure {
+  int64_t tokens = 0;      ///< How many the model read.
+  bool truncated = false;  ///< Whether the text was cut to fit.
 };
 
 /// What is unset follows the model's sentence-transformers modules.

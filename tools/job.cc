@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 
+#include "weft/formats/ascii.h"
 #include "weft/formats/environment.h"
 #include "weft/formats/mapped_file.h"
 #include "weft/models/yaml.h"
@@ -56,8 +57,11 @@ void set(const Option& option, const Yaml& value) {
   if (option.kind == Option::Kind::repeated && value.kind == Yaml::Kind::list) {
     for (const Yaml& item : value.children) option.set(single_value(option, item));
   } else if (option.value_name.starts_with("KEY=") && value.kind == Yaml::Kind::map) {
-    for (const Yaml& entry : value.children)
-      option.set(entry.key + '=' + (option.value_name == "KEY=VALUE" ? entry.to_text() : scalar(entry)));
+    for (Yaml entry : value.children) {
+      entry.quoted = false;  // As everywhere in a job, a number may stand in quotes.
+      option.set(entry.key + '=' +
+                 (option.value_name == "KEY=VALUE" ? std::string(trim(entry.to_text())) : scalar(entry)));
+    }
   } else {
     option.set(single_value(option, value));
   }

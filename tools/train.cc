@@ -62,11 +62,18 @@ class Training : public ModelCommand {
     return finished ? 0 : 128 + signal;                             // As a shell reports a signal.
   }
 
-  /// Unsets the other way to say what `option` says, which would take its place.
+  /// Unsets the key that would take the place of `option`, or contradict it.
   void make_way_for(std::string_view option) {
     if (option == "--num-train-epochs") job_.training.max_steps = 0;
     if (option == "--warmup-ratio") job_.training.warmup_steps = 0;
     if (option == "--warmup-steps") job_.warmup_ratio = 0;
+    if (option == "--batch-size") batch_size_each_ = 0;
+    if (option == "--per-device-train-batch-size") job_.batch_size = 0;
+    if (option == "--eval-batch-size") eval_batch_size_each_ = 0;
+    if (option == "--per-device-eval-batch-size") job_.eval_batch_size = 0;
+    if (option.starts_with("--eval-data")) job_.validation_split_percentage = 0;
+    if (option == "--resume") job_.overwrite = false;
+    if (option.starts_with("--overwrite")) job_.resume = false;
   }
 
  private:
@@ -261,7 +268,8 @@ class Train : public Command {
   int run() override {
     read_job(path_, training_);
     training_.folder.clear();
-    for (const auto& [option, text] : overrides_) training_.make_way_for(option.name);
+    for (const auto& [option, text] : overrides_)
+      if (text != "false") training_.make_way_for(option.name);
     for (const auto& [option, text] : overrides_) option.take(text);
     return training_.execute();
   }

@@ -24,7 +24,7 @@ class Block {
       : a_(a), shared_(shared), task_(task) {
     if (threadIdx.x < span) shared.has_keys[threadIdx.x].set_up(1), shared.has_values[threadIdx.x].set_up(1);
     if (threadIdx.x == 0) shared.has_queries.set_up(1);
-    if (threadIdx.x == warp_size) prefetch_map(a.query_map), prefetch_map(a.key_map), prefetch_map(a.value_map);
+    if (threadIdx.x == warp_size) a.prefetch_maps();
     __syncthreads();
   }
 
@@ -76,14 +76,17 @@ class Block {
       tiles_.set_dots(scores[tile], shared_.queries, shared_.keys[tile], height);
     }
     float highest[2] = {softmax_.peak[0], softmax_.peak[1]};
-    static_assert(span == 2);
     WEFT_UNROLL
     for (int tile = 0; tile < Count; ++tile) {
-      tile < Count - 1 ? tiles_.template finish<1>(scores[tile]) : tiles_.finish(scores[tile]);
+      if (tile < Count - 1) tiles_.template finish<1>(scores[tile]);
+      if (tile == Count - 1) tiles_.finish(scores[tile]);
       hide_unseen(a_, tiles_, task_.place - after(keys, tile).begin, count_of(tile), scores[tile]);
       softmax_.raise(highest, scores[tile], count_of(tile));
     }
-    if (goes_on) __syncthreads(), load_keys(after(keys, span));
+    if (goes_on) {
+      __syncthreads();
+      load_keys(after(keys, span));
+    }
     softmax_.follow(highest);
     if (round > 0) softmax_.rescale(out_);
 
@@ -96,7 +99,10 @@ class Block {
       tiles_.add_weighted(out_, weights, shared_.values[tile], height);
     }
     tiles_.finish(out_);
-    if (goes_on) __syncthreads(), load_values(after(keys, span));
+    if (goes_on) {
+      __syncthreads();
+      load_values(after(keys, span));
+    }
   }
 
   const ForwardOperands<T>& a_;

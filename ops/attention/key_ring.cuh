@@ -36,6 +36,8 @@ struct ForwardOperands : PackedOperands<T> {
   int stages;
   int query_stages;  ///< As many, unless a block has fewer tasks.
   bool spans_settled;
+
+  __device__ void prefetch_maps() const { prefetch_map(query_map), prefetch_map(key_map), prefetch_map(value_map); }
 };
 
 template <class T>
@@ -62,7 +64,7 @@ class KeyRing {
   __device__ KeyRing(const ForwardOperands<T>& a, const TaskList& list) : a_(a), list_(list) {
 #if WEFT_IS_HOPPER
     if (threadIdx.x < a.stages) barriers().full[threadIdx.x].set_up(1), barriers().empty[threadIdx.x].set_up(warps);
-    if (threadIdx.x == warp_size) prefetch_map(a.query_map), prefetch_map(a.key_map), prefetch_map(a.value_map);
+    if (threadIdx.x == warp_size) a.prefetch_maps();
 #endif
     __syncthreads();
     next_ = Step::start(list, 0);

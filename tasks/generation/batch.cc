@@ -25,11 +25,9 @@ void Batch::withdraw(Request& request) {
   has_withdrawals_ = true;
 }
 
-void Batch::end(Request& request, std::string error, bool model_failed, bool out_of_memory) {
+void Batch::end(Request& request, Failure failure) {
   if (std::exchange(request.over, true)) return;
-  request.error = std::move(error);
-  request.model_failed = model_failed;
-  request.out_of_memory = out_of_memory;
+  request.failure = std::move(failure);
   events_.push_back({&request});
 }
 
@@ -41,8 +39,7 @@ void Batch::attempt(const Requests& requests, const Work& work) {
   } catch (const std::bad_alloc&) {
     throw;
   } catch (const std::exception& failure) {
-    const bool too_large = dynamic_cast<const OutOfMemory*>(&failure) != nullptr;
-    for (const auto& item : requests) end(*item.request, failure.what(), !too_large, too_large);
+    for (const auto& item : requests) end(*item.request, Failure::of_model(failure));
   }
 }
 
@@ -171,7 +168,8 @@ void Batch::read(Flight& flight) {
     try {
       request->hypotheses.extend(own, request->forces_end(index));
     } catch (const Error& error) {
-      end(*request, error.what(), !std::ranges::all_of(own, &SearchRecord::finite));
+      end(*request,
+          std::ranges::all_of(own, &SearchRecord::finite) ? Failure::of_input(error) : Failure::of_model(error));
     }
     if (request->over || request->hypotheses.done())
       end(*request);
@@ -193,9 +191,9 @@ std::span<const Event> Batch::advance() {
   } catch (const std::bad_alloc&) {
     throw;
   } catch (const std::exception& failure) {  // The device is lost. No caller may be left to wait for it.
-    for (const auto& request : arrived_) end(*request, failure.what(), true);
-    for (const auto& request : waiting_) end(*request, failure.what(), true);
-    for (const Running& running : running_) end(*running.request, failure.what(), true);
+    for (const auto& request : arrived_) end(*request, Failure::of_model(failure));
+    for (const auto& request : waiting_) end(*request, Failure::of_model(failure));
+    for (const Running& running : running_) end(*running.request, Failure::of_model(failure));
     arrived_.clear(), waiting_.clear();
   }
   // Separate groups are the one case in which a step depends on what has ended.

@@ -56,7 +56,7 @@ class Batch {
     Marker marker;
   };
 
-  void end(Request& request, std::string error = {}, bool model_failed = false, bool out_of_memory = false);
+  void end(Request& request, Failure failure = {});
   template <class Requests, class Work>
   void attempt(const Requests& requests, const Work& work);
   void end_if_withdrawn(Request& request);

@@ -19,7 +19,7 @@ void Call::read(std::span<const Prompt> prompts, const PromptReader& reader, Thr
     try {
       openings[i] = reader.to_generate(prompts[i], options_, *settings_);
     } catch (const Error& error) {
-      results_[i].error = error.what();
+      results_[i] = {{}, Failure::of_input(error)};
     }
   });
 
@@ -67,12 +67,11 @@ void Call::finish(const Request& request) {
   std::optional<Transcript>& transcript = output.transcript;
   if (transcript && transcript->stopped()) {  // What the search did after that does not count, not even a failure.
     output.hypotheses = {request.hypotheses.stopped_after(transcript->length())};
-  } else if (request.error.empty()) {
+  } else if (request.failure.error.empty()) {
     output.hypotheses = request.hypotheses.best();
     transcribe(request, std::span(output.hypotheses[0].ids).subspan(transcript ? transcript->length() : 0), true);
   } else {
-    results_[output.input] = {
-        .error = request.error, .model_failed = request.model_failed, .out_of_memory = request.out_of_memory};
+    results_[output.input] = {{}, request.failure};
     return;
   }
 

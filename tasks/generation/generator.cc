@@ -69,7 +69,7 @@ std::vector<Score> Generator::score(std::span<const Prompt> prompts, const Score
     try {
       texts[i] = state.reader.to_score(prompts[i], options.truncate);
     } catch (const Error& error) {
-      scores[i].error = error.what();
+      scores[i] = {Failure::of_input(error)};
     }
   });
   state.scorer.get([&] { return generation::Scorer(state.model, state.executor, state.limits.tokens); })

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "weft/tasks/failure.h"
+
 namespace weft {
 
 /// Whose beam search to follow: how a hypothesis is scored, when it counts as finished, and when the search ends.
@@ -108,14 +110,11 @@ struct Hypothesis {
 };
 
 /// The best hypothesis, and the others that `num_return_sequences` asked for.
-struct Generation : Hypothesis {
+struct Generation : Hypothesis, Failure {
   std::vector<Hypothesis> alternatives;
   std::optional<uint64_t> seed;  ///< If it was sampled.
   int64_t prompt_tokens = 0;
   bool truncated = false;
-  std::string error;           ///< If not empty, why this prompt failed. The fields above are then not set.
-  bool model_failed = false;   ///< The error is the model's or the device's, and not the prompt's.
-  bool out_of_memory = false;  ///< The error is that the prompt did not fit in the memory that was left.
 };
 
 struct ScoreOptions {
@@ -124,16 +123,13 @@ struct ScoreOptions {
   bool truncate = false;  ///< Cut a source that an encoder has no room for, in place of refusing it.
 };
 
-struct Score {
+struct Score : Failure {
   double logprob = 0;  ///< The natural logarithm of the probability of `ids`.
   int64_t tokens = 0;
   double perplexity = 1;
   std::vector<int32_t> ids;  ///< The scored tokens: the target, or else all of the text but its first token.
   std::vector<float> logprobs;
   bool truncated = false;
-  std::string error;           ///< If not empty, why this prompt failed. The fields above are then not set.
-  bool model_failed = false;   ///< The error is the model's or the device's, and not the prompt's.
-  bool out_of_memory = false;  ///< The error is that the prompt did not fit in the memory that was left.
 };
 
 }  // namespace weft

@@ -57,8 +57,7 @@ class Request {
 
   // The batch writes these, and leaves them alone once it has reported the end.
   Hypotheses hypotheses;
-  std::string error;
-  bool model_failed = false, out_of_memory = false;
+  Failure failure;
   bool over = false;
 
   // Its caller's.

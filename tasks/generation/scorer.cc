@@ -154,8 +154,7 @@ void Scorer::score(std::span<const ScoredText> texts, const ScoreOptions& option
         most_tokens = tokens / 2;
         continue;
       }
-      rest[0].score->error = error.what();
-      rest[0].score->out_of_memory = true;
+      static_cast<Failure&>(*rest[0].score) = Failure::of_input(error);
     }
     rest = rest.subspan(count);
   }
@@ -164,9 +163,9 @@ void Scorer::score(std::span<const ScoredText> texts, const ScoreOptions& option
     Score& score = scores[i];
     score.logprob = std::accumulate(score.logprobs.begin(), score.logprobs.end(), 0.0);
     if (!std::isfinite(score.logprob))
-      score = {.error = "the model's output is not finite", .model_failed = true};
+      score = {Failure{.error = "the model's output is not finite", .model_failed = true}};
     else if (!score.error.empty())
-      score = {.error = score.error, .out_of_memory = score.out_of_memory};
+      score = {Failure(score)};
     score.tokens = std::ssize(score.logprobs);
     score.ids.assign(texts[i].ids.end() - score.tokens, texts[i].ids.end());
     if (score.tokens > 0) score.perplexity = std::exp(-score.logprob / score.tokens);

@@ -5,10 +5,12 @@
 #include <cmath>
 #include <set>
 
+#include "weft/formats/ascii.h"
 #include "weft/formats/checksum.h"
 #include "weft/formats/mapped_file.h"
 #include "weft/formats/npy.h"
 #include "weft/formats/token_stream.h"
+#include "weft/models/yaml.h"
 #include "weft/runtime/require.h"
 #include "weft/tasks/loaded_model.h"
 #include "weft/tasks/training/job_graph.h"
@@ -181,7 +183,8 @@ Recipe recipe_of(const TrainingJob& job, const TrainOptions& options, const Orde
   const auto note = [&](const std::string& key, auto value) { recipe[key] = fmt::format("{}", std::move(value)); };
   note("task", options.task.value());
   note("model", fmt::format("{:08x}", checksum_of_model(job, inputs.model)));
-  for (const auto& [key, value] : job.model_options.config) note("config." + key, value);
+  for (const auto& [key, value] : job.model_options.config)
+    note("config." + key, trim(Yaml::parse(value, key).to_text()));
   note("dtype", job.model_options.dtype.value_or(inputs.model.context().device().is_cuda() ? bf16 : f32));
   note("seed", options.seed);
   note("labels", fmt::join(inputs.model.facts().labels, ", "));

@@ -18,6 +18,7 @@ Files choose_tokenizer(const StartOptions& start, const ModelOptions& options) {
     return byte_tokenizer_files({.bos = !is_generated, .eos = start.task != Task::causal_lm});
   }
   const ModelOptions finding{.local_files_only = options.local_files_only,
+                             .refresh = options.refresh,
                              .follow_links = options.follow_links,
                              .log = options.log,
                              .progress = options.progress};

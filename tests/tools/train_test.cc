@@ -121,6 +121,22 @@ TEST_F(Train, OptionsReplaceTheListsAndFilesOfAJobWhosePathsMayStartAtHome) {
   EXPECT_EQ(parse_json(read("home/out/config.json"))["id2label"].dump(), R"({"0":"good","1":"bad"})");
 }
 
+TEST_F(Train, AJobThatOverwritesResumesWithItsConfigAsAnOption) {
+  scratch.write("job.yaml",
+                fmt::format("{}max_steps: 2\noverwrite_output_dir: true\nconfig: {{n_layer: 2}}", text_job));
+  succeed("weft train job.yaml");
+  EXPECT_EQ(succeed("weft train job.yaml --json --resume --config n_layer=2").out, "");
+  expect_failure("weft train job.yaml --resume --config n_layer=3", "config.n_layer has changed from '2' to '3'");
+}
+
+TEST_F(Train, AJobMayEndItsLinesWithCrAndQuoteItsNumbers) {
+  std::string job = fmt::format("{}max_steps: '1'\nconfig:\n  n_layer: '2'\n", text_job);
+  std::ranges::replace(job, '\n', '\r');
+  scratch.write("job.yaml", job);
+  succeed("weft train job.yaml");
+  EXPECT_EQ(parse_json(read("out/config.json"))["n_layer"], 2);
+}
+
 TEST_F(Train, AnOptionWinsOverAnotherKeyForTheSameThing) {
   scratch.write("job.yaml", fmt::format("{}max_steps: 2\nwarmup_steps: 1\nlogging_steps: 1", text_job));
   const Finished job = succeed("weft train job.yaml --json --num-train-epochs 1 --warmup-ratio 1");

@@ -74,7 +74,7 @@ class Completion {
     bool cancelled = false;
     for (size_t prompt = 0; prompt < generations.size(); ++prompt) {
       const Generation& best = generations[prompt];
-      call_.accept(prompt, {best.prompt_tokens});
+      call_.accept(prompt, {.tokens = best.prompt_tokens});
       for (size_t i = 0; i <= best.alternatives.size(); ++i) {
         const Hypothesis& hypothesis = i == 0 ? best : best.alternatives[i - 1];
         call_.usage.output_tokens += std::ssize(hypothesis.ids);
