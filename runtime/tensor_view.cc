@@ -22,7 +22,7 @@ TensorView TensorView::slice(int axis, int64_t begin, int64_t end) const {
   require(0 <= axis && axis < shape.rank() && 0 <= begin && begin <= end && end <= shape[axis],
           "slice: {} to {} on axis {} lies outside shape {}", begin, end, axis, shape);
   TensorView part = *this;
-  part.data = static_cast<std::byte*>(data) + begin * strides[axis] * size_of(dtype);
+  if (elements() > 0) part.data = static_cast<std::byte*>(data) + begin * strides[axis] * size_of(dtype);
   part.shape[axis] = end - begin;
   return part;
 }

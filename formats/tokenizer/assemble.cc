@@ -1,5 +1,7 @@
 // Builds the stages that a tokenizer.json names.
 
+#include <utility>
+
 #include "weft/formats/tokenizer/description.h"
 
 namespace weft::tokenizing {
@@ -206,13 +208,16 @@ void add_post_processor(const string& type, const Json& stage, Layout& layout) {
 
 /// What the decoders so far do to tokens.
 struct Decoded {
-  bool fused = false;  // They are joined into one.
-  double growth = 1;   // They are at most so many times as long.
+  bool fused = false;          // They are joined into one.
+  double growth = 1;           // They are at most so many times as long.
+  bool ends_in_bytes = false;  // The last is ByteFallback.
 };
 
 void add_decoder(const string& type, const Json& stage, std::vector<Decoder>& list, Decoded& decoded) {
   using namespace decoders;
-  auto& [fused, growth] = decoded;
+  auto& [fused, growth, ends_in_bytes] = decoded;
+  // Any other stage would notice where a stream has cut a run of bytes.
+  if (std::exchange(ends_in_bytes, type == "ByteFallback") && type != "Fuse") list.back() = byte_fallback(true);
   if (type == "Fuse") {
     fused = true;
   } else if (type == "Replace") {

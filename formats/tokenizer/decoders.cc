@@ -140,8 +140,8 @@ Decoder continued_word(std::string marker) {
   return each_token([=](std::string& token, bool) { token += strip_back(token, marker, 1) == 0 ? " " : ""; });
 }
 
-Decoder byte_fallback() {
-  return [bytes = std::string()](Pieces& tokens, bool last) mutable {
+Decoder byte_fallback(bool whole_runs) {
+  return [whole_runs, bytes = std::string()](Pieces& tokens, bool last) mutable {
     Pieces result;
     const auto emit = [&](bool run_ends) {
       if (std::string text = take_characters(bytes, run_ends, true); !text.empty()) result.push_back(std::move(text));
@@ -154,7 +154,7 @@ Decoder byte_fallback() {
         result.push_back(std::move(token));
       }
     }
-    emit(last);
+    if (last || !whole_runs) emit(last);
     tokens = std::move(result);
   };
 }

@@ -29,7 +29,8 @@ Decoder end_of_word(std::string suffix);
 /// A space follows each token, unless it ends in `marker`, which vanishes.
 Decoder continued_word(std::string marker);
 /// Tokens such as `<0xE2>` become characters. A byte that belongs to none becomes U+FFFD.
-Decoder byte_fallback();
+/// With `whole_runs`, those in a row are held until they can be one token, even in a stream.
+Decoder byte_fallback(bool whole_runs = false);
 Decoder byte_level();
 
 // These take the pieces for parts of one text.

@@ -48,6 +48,18 @@ Json doubling(const char* members, int times) {
   return {{"type", "Sequence"}, {members, std::vector(times, stage)}};
 }
 
+TEST_F(TokenizerFiles, AStreamKeepsARunOfBytesWholeForAStageThatTellsTokensApart) {
+  const Tokenizer tokenizer = described(parse_json(R"({"model": {"vocab": {"<0x78>": 2}},
+      "decoder": {"type": "Sequence", "decoders": [{"type": "ByteFallback"},
+                                                   {"type": "WordPiece", "prefix": "##", "cleanup": false}]}})"));
+  const std::vector<int32_t> ids{0, 2, 2, 1, 2, 2};
+  TextStream stream(tokenizer, {}, true);
+  std::string text;
+  for (const int32_t id : ids) text += stream.push(id);
+  EXPECT_EQ(text + stream.flush(), "a xx b xx");
+  EXPECT_EQ(tokenizer.decode(ids), "a xx b xx");
+}
+
 TEST_F(TokenizerFiles, StagesCannotMultiplyAText) {
   const std::string text(100, 'a');
   EXPECT_EQ(described({{"normalizer", doubling("normalizers", 5)}}).encode(text).ids.size(), 3200);

@@ -7,6 +7,7 @@
 #include "weft/memory/tensor.h"
 #include "weft/runtime/fair_mutex.h"
 #include "weft/runtime/spelling.h"
+#include "weft/runtime/tensor_view.h"
 #include "weft/runtime/thread_pool.h"
 
 namespace weft::testing {
@@ -14,6 +15,11 @@ namespace {
 
 using ::testing::Each;
 using ::testing::ElementsAre;
+
+TEST(TensorView, APartOfAnEmptyOneHasNoAddress) {
+  const TensorView empty{nullptr, f32, {0, 2}};
+  EXPECT_EQ(empty.slice(1, 1, 2).data, nullptr);
+}
 
 TEST(Shape, RefusesACountThatOverflows) {
   EXPECT_EQ((Shape{3, 0, 5}.elements()), 0);
