@@ -14,6 +14,8 @@
 namespace weft {
 namespace {
 
+bool is_read(Variable variable) { return !variable.users().empty() || variable.is_output(); }
+
 /// The inputs that are read, and for each symbol of `nodes` that none of those has, the first input that gives its
 /// size.
 std::vector<Variable> needed_inputs(const Graph& graph, const std::vector<const Node*>& nodes) {
@@ -23,7 +25,6 @@ std::vector<Variable> needed_inputs(const Graph& graph, const std::vector<const 
       for (const Dim& dim : output.shape())
         if (!dim.fixed() && output.role() != Role::state) unknown.insert(dim.symbol);
 
-  const auto is_read = [](Variable input) { return !input.users().empty() || input.is_output(); };
   std::vector<Variable> inputs = graph.variables(Role::input), needed;
   std::stable_partition(inputs.begin(), inputs.end(), is_read);
   for (const Variable input : inputs) {
@@ -112,7 +113,7 @@ class Program::Runner {
                          [](const Node* node) { return !node->outputs[0].is_constant(); });
     work.inputs = needed_inputs(graph, work.nodes);
     for (const Variable state : graph.variables(Role::state))
-      if (!state.producer()) require_own_symbols(state, work.inputs);
+      if (!state.producer() && is_read(state)) require_own_symbols(state, work.inputs);
     for (const Output& output : graph.outputs()) work.outputs.push_back(output.variable);
     return work;
   }

@@ -10,7 +10,7 @@ namespace weft {
 template <class Self>
 class DeviceOp : public Op {
  public:
-  std::string recipe() const override { return name(); }
+  std::string recipe() const final { return name(); }
 
   Kernel bind(const Operands& operands) const final {
     const auto& self = static_cast<const Self&>(*this);

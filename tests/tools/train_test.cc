@@ -102,7 +102,9 @@ TEST_F(Train, AJobThatWouldNeverEndIsRefused) {
     scratch.write("bad.yaml", job);
     expect_refusal("weft run bad.yaml", 2, cause);
   };
-  for (const char* job : {",", "{a: 1},", "a: 1\n---\nb: 2"}) refuses(job, "the document has ended, but more follows");
+  for (const char* job : {",", "{a: 1},"}) refuses(job, "bad.yaml:1: the document has ended, but more follows");
+  refuses("a: 1\n---\nb: 2", "bad.yaml:2: the document has ended, but more follows");
+  refuses("a: " + std::string(5000, '['), "bad.yaml:1: a key must be text");
   refuses("[a, b]", "bad.yaml: a job is one map");
   refuses(fmt::format("a: &a {0}{1}\nb: {0}*a{1}", std::string(30, '['), std::string(30, ']')),
           "nest more than 40 deep");
